@@ -1,0 +1,1 @@
+"""Continual reinforcement learning with hidden tasks, on TorchRL."""
