@@ -1,0 +1,1 @@
+"""What the benchmarks compare against. Nothing here imports trl_crl."""
