@@ -1,0 +1,55 @@
+"""Short names that tell configs apart."""
+
+from collections.abc import Sequence
+
+from trl_crl.report.runs import Settings, one_line
+
+# Choosing an agent sets these, so between two agents a difference in them goes without saying.
+SET_BY_AGENT = ("agent.", "replay.")
+
+
+def differing_keys(configs: Sequence[Settings]) -> list[str]:
+    keys = dict.fromkeys(key for config in configs for key in config)
+    return [key for key in keys if len({config.get(key) for config in configs}) > 1]
+
+
+def short_labels(configs: Sequence[Settings]) -> list[str]:
+    """For each config, its agent's name and the fewest settings that set it apart."""
+    differing = differing_keys(configs)
+    shared = _telling_keys(configs, [key for key in differing if not key.startswith(SET_BY_AGENT)])
+    own = {
+        agent: _telling_keys(
+            [config for config in configs if config["agent.name"] == agent],
+            [key for key in differing if key.startswith(SET_BY_AGENT)],
+        )
+        for agent in {config["agent.name"] for config in configs}
+    }
+    all_keys = {key for config in configs for key in config}
+    short = {key: _shorten(key, all_keys) for key in differing}
+    labels = []
+    for config in configs:
+        agent = config["agent.name"]
+        words = [agent, *(f"{short[key]}={config[key]}" for key in own[agent] + shared if key in config)]
+        if config.get("agent.sees_task"):
+            words.append("(given the task)")
+        labels.append(one_line(" ".join(words)))
+    return labels
+
+
+def _telling_keys(configs: Sequence[Settings], keys: list[str]) -> list[str]:
+    """Keep each key that splits the configs further. Names go first, since they imply other settings."""
+    kept: list[str] = []
+    kinds = 1
+    for key in sorted(keys, key=lambda key: (not key.endswith(".name"), key.endswith("._target_"))):
+        split = len({tuple(config.get(name) for name in (*kept, key)) for config in configs})
+        if split > kinds:
+            kept.append(key)
+            kinds = split
+    return kept
+
+
+def _shorten(key: str, all_keys: set[str]) -> str:
+    parent, _, leaf = key.rpartition(".")
+    if parent and leaf == "name":
+        return parent
+    return leaf if sum(other.rpartition(".")[2] == leaf for other in all_keys) == 1 else key

@@ -1,0 +1,112 @@
+"""Write the page, and beside it each figure and table as a file."""
+
+import base64
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+
+from trl_crl.report import tables
+from trl_crl.report.curves import comparison_plots
+from trl_crl.report.groups import Group, group_runs, notices
+from trl_crl.report.runs import ReportError, load_runs, one_line
+from trl_crl.report.style import RC, Plot
+from trl_crl.report.task_views import task_plots
+
+logger = logging.getLogger(__name__)
+
+# Three figures for each group would take minutes on a wide sweep.
+MAX_GROUPS_BY_TASK = 12
+
+
+def write_report(dirs: Sequence[Path], out: Path) -> Path:
+    """Report on every run under `dirs`, and return the path of the page in `out`.
+
+    Whatever the page warns of is also logged. Raises `ReportError` if no report can be made.
+    """
+    runs, damaged = load_runs([Path(folder) for folder in dirs])
+    envs = group_runs(runs)
+    warnings = [one_line(f"{path} is damaged and left out: {cause}") for path, cause in damaged.items()]
+    warnings += [notice for env, groups in envs.items() for notice in notices(env, groups)]
+    run_table = tables.run_table([group for groups in envs.values() for group in groups], damaged)
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    out = Path(out)
+    page = out / "index.html"
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        run_table.write_csv(out / "runs.csv")
+        with matplotlib.rc_context(RC):
+            sections = [
+                _write_section(env, groups, out / stem)
+                for (env, groups), stem in zip(envs.items(), _file_stems(envs), strict=True)
+            ]
+        html = templates.get_template("page.html").render(
+            sections=sections, warnings=warnings, runs=run_table
+        )
+        page.write_text(html, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise ReportError(f"cannot write the report to {error.filename or out}: {error.strerror}") from error
+    for warning in warnings:
+        logger.warning(warning)
+    return page
+
+
+def _write_section(env: str, groups: list[Group], folder: Path) -> dict[str, Any]:
+    folder.mkdir(exist_ok=True)
+    measures, comparisons = tables.group_estimates(groups), tables.paired_differences(groups)
+    seeds, settings = tables.seed_table(groups), tables.settings_table(groups)
+    files = {
+        "measures": measures.long(),
+        "comparisons": comparisons.long(),
+        "seeds": seeds,
+        "settings": settings,
+    }
+    for name, table in files.items():
+        table.write_csv(folder / f"{name}.csv")
+    by_task = groups[:MAX_GROUPS_BY_TASK]
+    return {
+        "env": env,
+        "folder": folder.name,
+        "measures": measures.by_family(),
+        "comparisons": comparisons.by_family(),
+        "seeds": seeds,
+        "settings": settings,
+        "figures": [_write_plot(plot, folder, plot.name) for plot in comparison_plots(groups)],
+        "by_task": [
+            (group.legend, [_write_plot(plot, folder, f"{plot.name}-{stem}") for plot in task_plots(group)])
+            for group, stem in zip(by_task, _file_stems(group.label for group in by_task), strict=True)
+        ],
+        "groups_not_by_task": len(groups) - len(by_task),
+    }
+
+
+def _write_plot(plot: Plot, folder: Path, stem: str) -> dict[str, str]:
+    png = folder / f"{stem}.png"
+    plot.figure.savefig(png)
+    # Without a date, the same runs give the same bytes.
+    plot.figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
+    encoded = base64.b64encode(png.read_bytes()).decode()
+    return {"link": f"{folder.name}/{stem}", "caption": plot.caption, "png": encoded}
+
+
+def _file_stems(names: Iterable[str]) -> list[str]:
+    """Distinct file names made of lower-case letters, digits and hyphens."""
+    stems: list[str] = []
+    for name in names:
+        stem = base = "-".join(re.findall("[a-z0-9]+", name.lower()))[:80] or "unnamed"
+        copies = 1
+        while stem in stems:
+            copies += 1
+            stem = f"{base}-{copies}"
+        stems.append(stem)
+    return stems

@@ -1,0 +1,209 @@
+"""Find run directories and read them, checking everything that the report relies on."""
+
+import io
+import json
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from trl_crl.report.measures import DIAGNOSTICS, MEASURES
+from trl_crl.runs.format import FORMAT, MACHINE_KEYS
+
+T = TypeVar("T")
+Settings = dict[str, Any]  # dotted config key -> scalar
+
+# Each CSV's columns that identify a row, then its other required columns.
+TABLES = {
+    "tasks": (["task"], ["goal_0", "goal_1"]),
+    "episodes": (["episode"], ["task", "error", "return"]),
+    "evaluation": (["episode", "task"], ["error", "return"]),
+    "trajectories": (["task", "step"], ["x", "y"]),
+    "diagnostics": (["episode"], DIAGNOSTICS),
+    "embeddings": (["episode", "task"], ["z_0"]),
+}
+ENCODER_TABLES = ("diagnostics", "embeddings")
+
+
+def one_line(text: object) -> str:
+    """Text that is safe on a terminal: no line breaks and no control characters."""
+    return " ".join("".join(char if char.isprintable() else " " for char in str(text)).split())
+
+
+class ReportError(Exception):
+    """Input from which no report can be made. The message is one line that names the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(one_line(message))
+
+
+class DamagedRunError(Exception):
+    """A run's file is missing or unreadable."""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    path: Path
+    seed: int
+    settings: Settings
+    launches: list[dict[str, str]]
+    summary: dict[str, float] | None
+    tasks: pd.DataFrame
+    episodes: pd.DataFrame
+    evaluation: pd.DataFrame
+    trajectories: pd.DataFrame
+    diagnostics: pd.DataFrame
+    embeddings: pd.DataFrame
+
+    @property
+    def finished(self) -> bool:
+        return self.summary is not None
+
+    def launched_with(self, key: str) -> list[str]:
+        """The distinct values of `code`, `hardware` or `precision` over starts and resumes."""
+        return list(dict.fromkeys(launch[key] for launch in self.launches))
+
+
+def load_runs(dirs: Sequence[Path]) -> tuple[list[Run], dict[Path, str]]:
+    """The readable runs under `dirs`, and what is wrong with each of the others."""
+    runs, damaged = [], {}
+    for path in find_runs(dirs):
+        try:
+            runs.append(load_run(path))
+        except DamagedRunError as error:
+            damaged[path] = one_line(error)
+    if not runs:
+        causes = [f"{path} is damaged: {cause}" for path, cause in damaged.items()]
+        raise ReportError(f"no readable runs; {causes[0] if causes else 'no folder was given'}")
+    return runs, damaged
+
+
+def find_runs(dirs: Sequence[Path]) -> list[Path]:
+    found: dict[Path, Path] = {}
+    for root in dirs:
+        if not os.path.isdir(root):
+            raise ReportError(f"{root} is not a folder" if os.path.exists(root) else f"{root} does not exist")
+        paths = _runs_under(root)
+        if not paths:
+            raise ReportError(f"no runs in {root}: no folder there has a run.json")
+        for path in paths:
+            found.setdefault(path.resolve(), path)
+    return list(found.values())
+
+
+def _runs_under(root: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise ReportError(f"cannot read {error.filename}: {error.strerror}")
+
+    paths, visited = [], set()
+    for folder, children, files in os.walk(root, onerror=refuse, followlinks=True):
+        target = os.path.realpath(folder)
+        if target in visited:  # links can form a cycle
+            children.clear()
+            continue
+        visited.add(target)
+        children.sort()
+        if "run.json" in files:
+            paths.append(Path(folder))
+    return paths
+
+
+def load_run(path: Path) -> Run:
+    launches = _read(path / "run.json", partial(_parse_launches, path=path))
+    seed, settings = _read(path / "config.yaml", _parse_config)
+    finished = os.path.exists(path / "summary.json")
+    summary = _read(path / "summary.json", _parse_summary) if finished else None
+    tables = {}
+    for name, (keys, values) in TABLES.items():
+        file = path / f"{name}.csv"
+        if os.path.exists(file) or (finished and name not in ENCODER_TABLES):
+            tables[name] = _read(file, partial(_parse_table, name=name, finished=finished))
+        else:
+            tables[name] = pd.DataFrame(columns=keys + values, dtype=float)
+
+    # A run that is stopped while it evaluates leaves a checkpoint with only some of its tasks.
+    evaluation = tables["evaluation"]
+    rows = evaluation.groupby("episode")["task"].transform("size")
+    complete = rows >= max(len(tables["tasks"]), evaluation["task"].nunique())
+    tables["evaluation"] = evaluation[complete]
+
+    if summary is not None:
+        if len(tables["episodes"]) != summary["episodes"]:
+            counts = f"{len(tables['episodes'])} episodes, but summary.json has {summary['episodes']:g}"
+            raise DamagedRunError(f"episodes.csv: {counts}")
+        if not complete.all() or evaluation["episode"].max() != summary["episodes"]:
+            raise DamagedRunError("evaluation.csv: rows are missing")
+    return Run(path, seed, settings, launches, summary, **tables)
+
+
+def _read(file: Path, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(file.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise DamagedRunError(f"{file.name}: {error.strerror}") from error
+    except KeyError as error:
+        raise DamagedRunError(f"{file.name}: {error} is missing") from error
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError, yaml.YAMLError) as error:
+        raise DamagedRunError(f"{file.name}: {str(error)[:200]}") from error
+
+
+def _parse_launches(text: str, path: Path) -> list[dict[str, str]]:
+    record = json.loads(text)
+    if record["format"] > FORMAT:
+        raise ReportError(
+            f"{path} has run format {record['format']}, and this version reads {FORMAT}: upgrade trl_crl"
+        )
+    keys = ("code", "hardware", "precision")
+    return [{key: str(launch[key]) for key in keys} for launch in record["launches"]]
+
+
+def _parse_config(text: str) -> tuple[int, Settings]:
+    config = yaml.safe_load(text)
+    if not isinstance(config, dict):
+        raise ValueError("it holds no settings")
+    settings = _flatten({key: value for key, value in config.items() if key not in ("seed", *MACHINE_KEYS)})
+    return int(config["seed"]), settings | {key: str(settings[key]) for key in ("env.name", "agent.name")}
+
+
+def _flatten(config: dict[Any, Any], prefix: str = "") -> Settings:
+    settings: Settings = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            settings |= _flatten(value, f"{prefix}{key}.")
+        elif isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+            settings[f"{prefix}{key}"] = value
+        else:  # as text, lists can be hashed and NaN equals itself
+            settings[f"{prefix}{key}"] = json.dumps(value, default=str)
+    return settings
+
+
+def _parse_summary(text: str) -> dict[str, float]:
+    record = json.loads(text)
+    values = {name: float(record[name]) for name in MEASURES if record.get(name) is not None}
+    finite = {name: value for name, value in values.items() if math.isfinite(value)}
+    return finite | {"episodes": int(record["episodes"])}
+
+
+def _parse_table(text: str, name: str, finished: bool) -> pd.DataFrame:
+    keys, values = TABLES[name]
+    if not finished:
+        text = text[: text.rfind("\n") + 1] or ",".join(keys + values)
+    elif not text.endswith("\n"):
+        raise ValueError("it is cut short")
+    table = pd.read_csv(io.StringIO(text), dtype=float, index_col=False)
+    for column in keys + values:
+        if column not in table:
+            raise KeyError(column)
+    # Diagnostics are undefined at times: drift at the start, and ratios when nothing varies.
+    if not np.isfinite((table[keys] if name == "diagnostics" else table).to_numpy()).all():
+        raise ValueError("it has empty or non-finite cells")
+    if table.duplicated(keys).any():
+        raise ValueError(f"two rows have the same {' and '.join(keys)}")
+    return table.where(np.isfinite(table)).sort_values(keys)
