@@ -26,7 +26,7 @@ def make_model(library: str, env: DummyVecEnv, shape: Shape, **settings: Any) ->
 
         policy["optimizer_kwargs"] = {"fused": True}
     elif library == "sbx":
-        from sbx import SAC  # type: ignore[no-redef]
+        from sbx import SAC  # type: ignore[assignment]
     else:
         raise ValueError(f"library must be sb3 or sbx, not {library!r}")
     model = SAC("MlpPolicy", env, batch_size=shape.batch_size, policy_kwargs=policy, device="cpu", **settings)

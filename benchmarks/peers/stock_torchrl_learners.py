@@ -69,11 +69,12 @@ class ThreeEncoders(Sac):
         self.actor_encoder = encoders[0]
         self.critic_encoders = nn.ModuleList(encoders[1:])
         self.target_encoders = copy.deepcopy(self.critic_encoders).requires_grad_(False)
-        for encoder in self.target_encoders:
-            encoder.gru.gru.flatten_parameters()  # A copy loses cuDNN's weight layout.
-        self.sources = list(self.critic_encoders.parameters())
-        self.targets = list(self.target_encoders.parameters())
-        self.policy = RecurrentPolicy(self.policy, nn.ModuleList(encoders[:1]), shape, variational=False)
+        for module in self.target_encoders.modules():
+            if isinstance(module, nn.GRU):
+                module.flatten_parameters()  # A copy loses cuDNN's weight layout.
+        self.sources: list[Tensor] = list(self.critic_encoders.parameters())
+        self.targets: list[Tensor] = list(self.target_encoders.parameters())
+        self.policy = RecurrentPolicy(self.policy, encoders[:1], shape, variational=False)
 
     def loss(self, batch: TensorDict, context: Tensor | None) -> Tensor:
         step = batch["step"]
@@ -98,15 +99,14 @@ class ThreeEncoders(Sac):
 class Variational(Sac):
     """RD with one encoder for both models, SRD with one for each."""
 
-    def __init__(self, shape: Shape, encoders: int, *, cudagraphs: bool) -> None:
-        super().__init__(shape, encoders * shape.embedding)
-        self.encoders = nn.ModuleList(
-            Encoder(shape, 2 * shape.embedding, cudagraphs=cudagraphs) for _ in range(encoders)
-        )
+    def __init__(self, shape: Shape, count: int, *, cudagraphs: bool) -> None:
+        super().__init__(shape, count * shape.embedding)
+        encoders = [Encoder(shape, 2 * shape.embedding, cudagraphs=cudagraphs) for _ in range(count)]
+        self.encoders = nn.ModuleList(encoders)
         inputs = shape.observation + shape.action + shape.embedding
         self.reward_model = mlp(inputs, 2, shape)
         self.transition_model = mlp(inputs, 2 * shape.observation, shape)
-        self.policy = RecurrentPolicy(self.policy, self.encoders, shape, variational=True)
+        self.policy = RecurrentPolicy(self.policy, encoders, shape, variational=True)
 
     def loss(self, batch: TensorDict, context: Tensor | None) -> Tensor:
         step, inputs = batch["step"], (batch["observation"], batch["action"])

@@ -96,7 +96,7 @@ def make_critic(shape: Shape, embedding: int) -> TensorDictModule:
 class RecurrentPolicy(TensorDictModuleBase):
     """Steps the encoders on each of the first `context` transitions, then keeps their embedding."""
 
-    def __init__(self, actor: nn.Module, encoders: nn.ModuleList, shape: Shape, *, variational: bool) -> None:
+    def __init__(self, actor: nn.Module, encoders: list[Encoder], shape: Shape, *, variational: bool) -> None:
         super().__init__()
         self.in_keys = ["observation", "transition", "step_count"]
         self.out_keys = ["action", "embedding", "memory"]

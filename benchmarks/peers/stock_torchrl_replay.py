@@ -46,7 +46,8 @@ class Replay:
 
         Recurrent transitions are laid out as [episodes, steps_per_sample] and carry their "step".
         """
-        rows = torch.cat([self.recent.sample(self.recent_rows), self.everything.sample(self.other_rows)])
+        recent, other = self.recent.sample(self.recent_rows), self.everything.sample(self.other_rows)
+        rows = TensorDict.cat([recent, other])
         if not self.recurrent:
             return rows, None
         shape = self.shape
