@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
 
 from trl_crl.report import tables
 from trl_crl.report.curves import comparison_plots
 from trl_crl.report.groups import Group, group_runs, notices
 from trl_crl.report.runs import ReportError, load_runs, one_line
-from trl_crl.report.style import RC, Plot
+from trl_crl.report.style import Plot, paper_style
 from trl_crl.report.task_views import task_plots
 
 logger = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ def write_report(dirs: Sequence[Path], out: Path) -> Path:
     try:
         out.mkdir(parents=True, exist_ok=True)
         run_table.write_csv(out / "runs.csv")
-        with matplotlib.rc_context(RC):
+        with paper_style():
             sections = [
                 _write_section(env, groups, out / stem)
                 for (env, groups), stem in zip(envs.items(), _file_stems(envs), strict=True)
@@ -92,7 +91,7 @@ def _write_section(env: str, groups: list[Group], folder: Path) -> dict[str, Any
 
 def _write_plot(plot: Plot, folder: Path, stem: str) -> dict[str, str]:
     png = folder / f"{stem}.png"
-    plot.figure.savefig(png)
+    plot.figure.savefig(png, dpi=200)
     # Without a date, the same runs give the same bytes.
     plot.figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
     encoded = base64.b64encode(png.read_bytes()).decode()

@@ -1,12 +1,15 @@
 """How figures look: sized for a paper's column, with one colour for each agent."""
 
+import logging
 import textwrap
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
@@ -15,12 +18,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 # Lengths are in inches. Margins are fixed because a layout engine doubles the time a figure takes.
-WIDTH, LEFT, RIGHT, BOTTOM, GAP, TEXT_LINE = 3.3, 0.55, 0.15, 0.38, 0.2, 0.145
-COLOUR_BAR_SPACE = 0.62
-LINE_CHARACTERS = 46
+WIDTH, LEFT, RIGHT, BOTTOM, GAP, TEXT_LINE = 3.3, 0.6, 0.15, 0.43, 0.2, 0.15
+COLOUR_BAR_SPACE = 0.57
+LINE_CHARACTERS, LEGEND_CHARACTERS = 50, 64
 
-RC: dict[Any, Any] = {
-    "font.size": 8,
+_RC: dict[Any, Any] = {
+    # STIX ships with matplotlib, matches Times, and embeds in a PDF in half the time of the default font.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.size": 9,
     "axes.titlesize": 8,
     "axes.titlepad": 3,
     "axes.titley": 1.0,
@@ -29,14 +34,14 @@ RC: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 5),
     "axes.formatter.useoffset": False,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
-    "legend.fontsize": 7,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "legend.fontsize": 8,
     "legend.frameon": False,
     "legend.columnspacing": 1.0,
     "legend.handlelength": 2.4,
     "legend.handletextpad": 0.5,
-    "legend.labelspacing": 0.4,
+    "legend.labelspacing": 0.3,
     "legend.borderaxespad": 0.1,
     "lines.linewidth": 1.1,
     "lines.markersize": 3,
@@ -59,7 +64,7 @@ AGENT_COLOURS = {
     "retain": "#D55E00",
     "oracle": "#000000",
 }
-OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#117733", "#CC6677")
+OTHER_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#661100")
 # The two lengths share no factor, so 40 variants pass before a pair repeats.
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2.5)))
 MARKERS = ("", "o", "s", "^", "D", "v", "x", "*")
@@ -72,6 +77,20 @@ class Plot:
     name: str
     caption: str
     figure: Figure
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    """Figures are drawn and saved inside this, which leaves the caller's settings as they were."""
+    # Embedding a font logs dozens of INFO lines, which would flood a training log.
+    font_log = logging.getLogger("fontTools.subset")
+    level = font_log.level
+    font_log.setLevel(logging.ERROR)
+    try:
+        with rc_context(_RC):
+            yield
+    finally:
+        font_log.setLevel(level)
 
 
 def line_styles(agents: Sequence[str]) -> list[LineStyle]:
@@ -92,8 +111,8 @@ def legend_panels(
 ) -> tuple[Figure, list[Axes]]:
     """Stacked panels under a legend. The figure grows so that the legend never covers the data."""
     labels = [textwrap.fill(label, LINE_CHARACTERS) for label, _ in entries]
-    handle_characters = 7
-    columns = max(1, (LINE_CHARACTERS + handle_characters) // (max(map(len, labels)) + handle_characters))
+    handle_characters = 8
+    columns = max(1, LEGEND_CHARACTERS // (max(map(len, labels)) + handle_characters))
     lines = -(-sum(label.count("\n") + 1 for label in labels) // columns)
     figure, panels = _grid(rows, 1, height, top=lines * TEXT_LINE + GAP, right=RIGHT)
     figure.legend(
@@ -108,7 +127,7 @@ def titled_panels(title: str, side: int = 1) -> tuple[Figure, list[Axes]]:
     top = (title.count("\n") + 1) * TEXT_LINE + (GAP if side > 1 else GAP / 2)
     height = (WIDTH - LEFT - COLOUR_BAR_SPACE - GAP * (side - 1)) / side
     figure, panels = _grid(side, side, height, top=top, right=COLOUR_BAR_SPACE)
-    figure.suptitle(title, y=1 - 0.04 / figure.get_figheight(), fontsize=8)
+    figure.suptitle(title, y=1 - 0.04 / figure.get_figheight(), fontsize=9)
     return figure, panels
 
 
@@ -130,5 +149,5 @@ def _grid(rows: int, columns: int, height: float, top: float, right: float) -> t
     )
     panels = list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
     panels[0].xaxis.set_major_locator(few_ticks(5 if columns == 1 else 3))
-    panels[0].yaxis.set_major_locator(few_ticks(5 if rows == 1 else 3))
+    panels[0].yaxis.set_major_locator(few_ticks(5 if rows == 1 else 4))
     return figure, panels

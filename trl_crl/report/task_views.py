@@ -77,8 +77,9 @@ def _trajectories(run: Run, title: str) -> Plot:
     paths = np.split(run.trajectories[["x", "y"]].to_numpy(), starts[1:])
     goals = run.tasks
     axes.add_collection(LineCollection(paths, colors=colours.to_rgba(tasks), linewidths=0.7))
-    axes.scatter(*np.transpose([path[-1] for path in paths]), s=5, c=colours.to_rgba(tasks), linewidths=0)
-    goal_colours = colours.to_rgba(goals["task"].to_numpy())
+    ends = np.array([path[-1] for path in paths])
+    axes.scatter(ends[:, 0], ends[:, 1], s=5, c=colours.to_rgba(tasks), linewidths=0)
+    goal_colours = colours.to_rgba(goals["task"].to_numpy()).tolist()
     axes.scatter(goals["goal_0"], goals["goal_1"], s=20, c="none", edgecolors=goal_colours, linewidths=0.8)
     axes.set_aspect("equal", adjustable="box")
     reach = 1.1 * np.abs(np.concatenate([*paths, goals[["goal_0", "goal_1"]]])).max() or 1.0
@@ -96,11 +97,12 @@ def _embeddings(run: Run, title: str) -> Plot:
     colours = _task_colours(table["task"])
     for axes, episode in zip(panels, shown, strict=False):
         rows = (table["episode"] == episode).to_numpy()
-        axes.scatter(*points[rows].T, s=9, c=colours.to_rgba(table["task"].to_numpy()[rows]), linewidths=0)
-        axes.set_title(f"Episode {episode:.0f}", fontsize=7)
+        x, y = points[rows].T
+        axes.scatter(x, y, s=9, c=colours.to_rgba(table["task"].to_numpy()[rows]), linewidths=0)
+        axes.set_title(f"Episode {episode:.0f}")
     box = figure.subplotpars
-    figure.supxlabel("Principal component 1", x=(box.left + box.right) / 2, fontsize=8)
-    figure.supylabel("Principal component 2", y=(box.bottom + box.top) / 2, fontsize=8)
+    figure.supxlabel("Principal component 1", x=(box.left + box.right) / 2, fontsize=9)
+    figure.supylabel("Principal component 2", y=(box.bottom + box.top) / 2, fontsize=9)
     add_colour_bar(figure, colours, "Task", ticks=few_ticks(integer=True))
     caption = "Each task's mean embedding as training goes on. All panels share one projection."
     return Plot("embeddings", caption, figure)
