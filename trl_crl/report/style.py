@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 # Lengths are in inches. Margins are fixed because a layout engine doubles the time a figure takes.
-WIDTH, LEFT, RIGHT, BOTTOM, GAP, TEXT_LINE = 3.3, 0.6, 0.15, 0.43, 0.2, 0.15
+WIDTH, LEFT, RIGHT, BOTTOM, GAP, TEXT_LINE = 3.3, 0.6, 0.15, 0.43, 0.2, 0.16
 COLOUR_BAR_SPACE = 0.57
 LINE_CHARACTERS, LEGEND_CHARACTERS = 50, 64
 
@@ -127,7 +127,7 @@ def titled_panels(title: str, side: int = 1) -> tuple[Figure, list[Axes]]:
     top = (title.count("\n") + 1) * TEXT_LINE + (GAP if side > 1 else GAP / 2)
     height = (WIDTH - LEFT - COLOUR_BAR_SPACE - GAP * (side - 1)) / side
     figure, panels = _grid(side, side, height, top=top, right=COLOUR_BAR_SPACE)
-    figure.suptitle(title, y=1 - 0.04 / figure.get_figheight(), fontsize=9)
+    figure.suptitle(title, y=1 - 0.04 / figure.get_figheight(), fontsize=9, linespacing=1.1)
     return figure, panels
 
 

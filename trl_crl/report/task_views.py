@@ -58,7 +58,7 @@ def _heat_map(runs: list[Run], title: str) -> Plot:
     )
     episodes = runs[0].episodes
     position = pd.factorize(episodes["task"])[0] + 1
-    axes.plot(episodes["episode"], position, color="#009E73", linewidth=0.8)
+    axes.plot(episodes["episode"], position, color="#009E73", linewidth=0.8, drawstyle="steps-pre")
     axes.yaxis.set_major_locator(few_ticks(5, integer=True))
     axes.set(xlabel="Training episodes", ylabel="Task, in training order", xlim=(0, checkpoints[-1]))
     add_colour_bar(figure, cells, "Error (goal radii)", extend="max", ticks=[0, 1, OPPOSITE_ERROR])
