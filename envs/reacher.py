@@ -1,0 +1,71 @@
+"""The paper's non-stationary Reacher (appendix G.2)."""
+
+import math
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from trl_crl.compiler import Compiled, can_compile
+from trl_crl.envs.arm import Arm, ClosedFormArm, MujocoArm, link_lengths, reach
+from trl_crl.envs.base import GoalEnv
+
+
+class Reacher(GoalEnv):
+    """Gymnasium's Reacher-v5 with the goal hidden, on real MuJoCo or on its closed form in torch.
+
+    The observation holds the cosines, sines and velocities of both joints, then the fingertip's x and y.
+    The default start has the elbow past its limit of 3.0, so the limit pushes the arm open.
+    """
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        backend: Literal["mujoco", "torch"] = "mujoco",
+        horizon: int = 50,
+        goal_radius: float = 0.15,
+        start_angles: tuple[float, float] = (0.0, math.pi),
+        compile: bool = True,
+        reveal_task: bool = False,
+        dtype: torch.dtype = torch.float32,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        if backend not in ("mujoco", "torch"):
+            raise ValueError(f"backend must be 'mujoco' or 'torch', not {backend!r}")
+        super().__init__(
+            num_envs,
+            observation_size=8,
+            horizon=horizon,
+            goal_radius=goal_radius,
+            reach=reach(),
+            reveal_task=reveal_task,
+            dtype=dtype,
+            device=device,
+        )
+        start = torch.tensor(start_angles, dtype=torch.float64)
+        self._arm: Arm = (MujocoArm if backend == "mujoco" else ClosedFormArm)(num_envs, start, self._goal)
+        self._compiled = None
+        if isinstance(self._arm, ClosedFormArm) and compile and can_compile():
+            self._compiled = Compiled(self._transition, [self._arm.state])
+
+    def skeleton(self, observation: Tensor) -> Tensor:
+        elbow = link_lengths()[0] * observation[..., [0, 2]]
+        return torch.stack([torch.zeros_like(elbow), elbow, self.position(observation)], -2)
+
+    def _restart(self, chosen: Tensor) -> Tensor:
+        return _observe(self._arm.restart(chosen))
+
+    def _move(self, action: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
+        observation, reward = (self._compiled or self._transition)(action, goal)
+        return observation, reward
+
+    def _transition(self, action: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
+        observation = _observe(self._arm.step(action))
+        distance = torch.linalg.vector_norm(self.position(observation) - goal, dim=-1, keepdim=True)
+        # As in Gymnasium, the control cost is on the action before clipping.
+        return observation, -distance - action.square().sum(-1, keepdim=True)
+
+
+def _observe(reading: Tensor) -> Tensor:
+    return torch.cat([reading[:2].cos(), reading[:2].sin(), reading[2:]]).T.contiguous()
