@@ -1,0 +1,14 @@
+"""Episode replay, and samplers that favour recent data."""
+
+from trl_crl.replay.buffer import EpisodeBuffer
+from trl_crl.replay.mixture import MixtureSampler
+from trl_crl.replay.recency import DecaySampler, WindowSampler, prioritised_mixture, recency_mixture
+
+__all__ = [
+    "DecaySampler",
+    "EpisodeBuffer",
+    "MixtureSampler",
+    "WindowSampler",
+    "prioritised_mixture",
+    "recency_mixture",
+]
