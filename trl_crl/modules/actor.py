@@ -1,0 +1,98 @@
+"""A tanh-Gaussian actor whose noise is an input, so that an update is a pure function."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from tensordict import TensorDictBase
+from tensordict.nn import InteractionType, TensorDictModuleBase
+from torch import Tensor
+from torch.distributions import Distribution, constraints
+from torch.nn.functional import softplus
+from torchrl.modules import ProbabilisticActor
+
+from trl_crl.modules.mlp import make_mlp
+
+LOG_STD_RANGE = (-7.0, 1.0)
+
+
+class SquashedGaussian(Distribution):
+    """tanh of a diagonal Gaussian. Its sample is fixed by `unit_noise`, a standard normal draw."""
+
+    has_rsample = True
+    support = constraints.independent(constraints.interval(-1.0, 1.0), 1)
+
+    def __init__(self, loc: Tensor, log_std: Tensor, unit_noise: Tensor) -> None:
+        self.loc, self.log_std, self.unit_noise = loc, log_std, unit_noise
+        self._unsquashed = loc + log_std.exp() * unit_noise
+        self._sample = self._unsquashed.tanh()
+        super().__init__(loc.shape[:-1], loc.shape[-1:], validate_args=False)
+
+    @property
+    def deterministic_sample(self) -> Tensor:
+        return self.loc.tanh()
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:  # type: ignore[override]
+        if len(sample_shape):
+            raise ValueError("SquashedGaussian holds one draw of noise, so it gives one sample")
+        return self._sample
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        if value is self._sample:
+            # A saturated tanh cannot be inverted, so use what went into it.
+            unsquashed, noise = self._unsquashed, self.unit_noise
+        else:
+            edge = 1 - torch.finfo(value.dtype).eps
+            unsquashed = value.clamp(-edge, edge).atanh()
+            noise = (unsquashed - self.loc) / self.log_std.exp()
+        log_slope = 2 * (math.log(2) - unsquashed - softplus(-2 * unsquashed))
+        return (-0.5 * noise * noise - self.log_std - 0.5 * math.log(2 * math.pi) - log_slope).sum(-1)
+
+
+class ActorNetwork(TensorDictModuleBase):
+    """Writes the parameters of a `SquashedGaussian`. It draws its own noise only if "noise" is absent."""
+
+    def __init__(
+        self,
+        in_keys: Sequence[str],
+        inputs: int,
+        actions: int,
+        hidden: Sequence[int],
+        layer_norm: bool,
+        action_scale: float,
+    ) -> None:
+        super().__init__()
+        self.in_keys = list(in_keys)
+        self.out_keys = ["loc", "log_std", "unit_noise"]
+        self.mlp = make_mlp(inputs, 2 * actions, hidden, layer_norm)
+        self.action_scale = action_scale
+
+    def moments(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        loc, log_std = self.mlp(*inputs).to(inputs[0].dtype).chunk(2, -1)
+        return loc * self.action_scale, (log_std + math.log(self.action_scale)).clamp(*LOG_STD_RANGE)
+
+    def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
+        loc, log_std = self.moments(*(tensordict[key] for key in self.in_keys))
+        noise = tensordict["noise"] if "noise" in tensordict else torch.randn_like(loc)
+        return tensordict.update({"loc": loc, "log_std": log_std, "unit_noise": noise})
+
+
+def make_actor(
+    in_keys: Sequence[str],
+    inputs: int,
+    actions: int,
+    hidden: Sequence[int] = (64, 64),
+    layer_norm: bool = False,
+    action_scale: float = 1.0,
+) -> ProbabilisticActor:
+    """An actor with actions in [-1, 1], at first about `action_scale` in size.
+
+    `inputs` is the total width of `in_keys`.
+    """
+    network = ActorNetwork(in_keys, inputs, actions, hidden, layer_norm, action_scale)
+    return ProbabilisticActor(
+        network,
+        in_keys=network.out_keys,
+        distribution_class=SquashedGaussian,
+        default_interaction_type=InteractionType.RANDOM,
+    )
