@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from trl_crl.errors import UserError
 from trl_crl.report.measures import DIAGNOSTICS, MEASURES
 from trl_crl.runs.format import FORMAT, MACHINE_KEYS
 
@@ -37,7 +38,7 @@ def one_line(text: object) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in str(text)).split())
 
 
-class ReportError(Exception):
+class ReportError(UserError):
     """Input from which no report can be made. The message is one line that names the cause."""
 
     def __init__(self, message: str) -> None:

@@ -1,0 +1,86 @@
+"""Whether embeddings have collapsed or are drifting (the paper's sections 5.2 and 5.3)."""
+
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from trl_crl.agents import Agent, Policy
+from trl_crl.envs import GoalEnv
+from trl_crl.evaluation.evaluator import evaluate
+
+LEVELS = ("embedding_separation", "embedding_separation_relative", "probe_error")
+DRIFTS = ("embedding_drift", "embedding_drift_relative", "embedding_drift_fixed")
+
+
+def spread(embeddings: Tensor) -> float:
+    """The root mean square distance of embeddings [tasks, episodes, size] from their own task's mean."""
+    return float(embeddings.var(1).sum(-1).mean().sqrt())
+
+
+def separation(means: Tensor, goals: Tensor) -> float:
+    """The distance between the embeddings of the tasks whose goals lie farthest apart, averaged over ties."""
+    apart = torch.cdist(goals.double(), goals.double())
+    first, second = (apart >= apart.max() * (1 - 1e-6)).nonzero(as_tuple=True)
+    return float((means[first] - means[second]).norm(dim=-1).mean())
+
+
+def probe_distance(embeddings: Tensor, goals: Tensor) -> float:
+    """How far off is the goal of the nearest known embedding, when half of each task's episodes are known."""
+    known, held_out = embeddings.chunk(2, 1)
+    # Exact distances: the quicker expansion cannot tell nearly collapsed embeddings apart.
+    exact = "donot_use_mm_for_euclid_dist"
+    nearest = torch.stack(
+        [torch.cdist(own, known.flatten(0, 1), compute_mode=exact).argmin(-1) for own in held_out]
+    )
+    return float((goals[nearest // known.shape[1]] - goals.unsqueeze(1)).norm(dim=-1).mean())
+
+
+class Diagnostics:
+    """Embeds episodes of sampled actions on every task. `env` has the same number of envs for each."""
+
+    def __init__(
+        self, agent: Agent, env: GoalEnv, goals: Tensor, seed: int, drift_episodes: int = 200
+    ) -> None:
+        self._agent, self._env, self._goals, self._seed, self._gap = agent, env, goals, seed, drift_episodes
+        self._generator = torch.Generator(env.device)
+        self._policy = Policy(agent, generator=self._generator)
+        self._fixed: dict[str, Any] = {}
+        self._history: dict[int, tuple[Tensor, Tensor]] = {}
+
+    @torch.no_grad()
+    def __call__(self, episode: int) -> tuple[dict[str, float | None], Tensor]:
+        """The diagnostics after `episode` training episodes, and each task's mean embedding."""
+        agent, tasks = self._agent, len(self._goals)
+        assert agent.encoder is not None
+        self._generator.manual_seed(self._seed + episode)
+        goals = self._goals.repeat_interleave(self._env.batch_size[0] // tasks, 0)
+        rollout = evaluate(self._env, self._policy, goals, explore=True, steps=agent.context).rollout
+        embeddings = agent.embed(rollout).cpu().unflatten(0, (tasks, -1))
+        means, within = embeddings.mean(1), spread(embeddings)
+
+        # Embedding the first evaluation's episodes again tells a moving encoder from a moving policy.
+        if not self._fixed:
+            self._fixed = rollout.select(*agent.encoder.in_keys)[:: embeddings.shape[1]].clone().to_dict()
+        fixed = agent.embed(TensorDict(self._fixed, [tasks, agent.context], self._env.device)).cpu()
+        self._history[episode] = means, fixed
+
+        def relative(distance: float) -> float | None:
+            return distance / within if within else None
+
+        apart = separation(means, self._goals)
+        levels = apart, relative(apart), probe_distance(embeddings, self._goals) / self._env.goal_radius
+        drifts: tuple[float | None, ...] = None, None, None
+        if old_enough := [then for then in self._history if then <= episode - self._gap]:
+            self._history = {then: kept for then, kept in self._history.items() if then >= old_enough[-1]}
+            pairs = zip((means, fixed), self._history[old_enough[-1]], strict=True)
+            moved, moved_fixed = (float((now - before).norm(dim=-1).mean()) for now, before in pairs)
+            drifts = moved, relative(moved), moved_fixed
+        return dict(zip(LEVELS + DRIFTS, levels + drifts, strict=True)), means
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"fixed": self._fixed, "history": self._history}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._fixed, self._history = state["fixed"], state["history"]

@@ -1,0 +1,89 @@
+"""Who else hears about a run as it goes: the terminal, and TorchRL's loggers."""
+
+import hashlib
+import logging
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torchrl.record.loggers import TensorboardLogger, WandbLogger
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    def start(self, episode: int) -> None:
+        """Training begins, or resumes, after `episode` episodes."""
+
+    def record(self, episode: int, values: Mapping[str, float]) -> None:
+        """`values` are named "train/...", "losses/..." or "evaluation/..."."""
+
+    def close(self) -> None:
+        """The run has finished or stopped."""
+
+
+class Progress(Monitor):
+    """A bar on a terminal, and elsewhere a line after each evaluation."""
+
+    def __init__(self, episodes: int, episodes_per_task: int, label: str = "", bar: bool = True) -> None:
+        self._episodes, self._per_task, self._label = episodes, episodes_per_task, label
+        self._wants_bar = bar and sys.stderr.isatty()
+        self._bar: tqdm | None = None
+        self._first: tuple[int, float] | None = None
+        self._error = float("nan")
+
+    def record(self, episode: int, values: Mapping[str, float]) -> None:
+        # Timing starts at the first record, so that compilation does not count against the speed.
+        if self._first is None:
+            self._first = episode, time.monotonic()
+            if self._wants_bar:
+                self._bar = tqdm(total=self._episodes, initial=episode, unit="ep", dynamic_ncols=True)
+        self._error = values.get("train/error", self._error)
+        task = f"task {(episode - 1) // self._per_task + 1}/{self._episodes // self._per_task}"
+        status = f"{task}, error {self._error:.2f}"
+        if self._bar is not None:
+            self._bar.set_description_str(status, refresh=False)
+            self._bar.update(episode - self._bar.n)
+        elif "evaluation/all_tasks_error" in values:
+            speed = (episode - self._first[0]) / (time.monotonic() - self._first[1])
+            left = tqdm.format_interval((self._episodes - episode) / speed) if speed else "?"
+            overall = values["evaluation/all_tasks_error"]
+            log.info(
+                "%s%s, all tasks %.2f, %.0f episodes/s, %s left", self._label, status, overall, speed, left
+            )
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class ExternalLogger(Monitor):
+    """TensorBoard or Weights & Biases. Both keep their files inside the run directory."""
+
+    def __init__(self, kind: str, run_dir: Path, config: Mapping[str, Any]) -> None:
+        self._kind, self._run_dir, self._config = kind, run_dir, config
+        self._logger: TensorboardLogger | WandbLogger | None = None
+
+    def start(self, episode: int) -> None:
+        if self._kind == "tensorboard":
+            self._logger = TensorboardLogger("tensorboard", str(self._run_dir))
+        else:
+            # The same id continues the same run on a resume.
+            identity = hashlib.sha256(str(self._run_dir.resolve()).encode()).hexdigest()[:16]
+            name = "/".join(self._run_dir.parts[-2:])
+            self._logger = WandbLogger(
+                name, save_dir=self._run_dir, id=identity, project="trl_crl", log_env_packages=False
+            )
+            self._logger.log_hparams(dict(self._config))
+
+    def record(self, episode: int, values: Mapping[str, float]) -> None:
+        assert self._logger is not None
+        self._logger.log_metrics(dict(values), step=episode)
+
+    def close(self) -> None:
+        if self._logger is not None:
+            experiment = self._logger.experiment
+            (experiment.close if self._kind == "tensorboard" else experiment.finish)()

@@ -1,0 +1,89 @@
+"""Evaluates an agent as it trains, and writes the results to its run directory."""
+
+import numpy as np
+
+from trl_crl.agents import Policy
+from trl_crl.envs import GoalEnv, Schedule
+from trl_crl.evaluation import Diagnostics, continual_measures, evaluate
+from trl_crl.evaluation.diagnostics import DRIFTS, LEVELS
+from trl_crl.evaluation.measures import mean
+from trl_crl.runs.directory import RunDirectory
+
+
+class Assessor:
+    """Evaluates after every `every` tasks and after the last. `env` has one env for each task."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        env: GoalEnv,
+        schedule: Schedule,
+        run: RunDirectory,
+        diagnostics: Diagnostics | None = None,
+        every: int = 1,
+    ) -> None:
+        self._policy, self._env, self._schedule, self._run = policy, env, schedule, run
+        self.diagnostics = diagnostics
+        self._period = every * schedule.episodes_per_task
+
+    def is_due(self, episode: int) -> bool:
+        return episode % self._period == 0 or episode == self._schedule.episodes
+
+    def assess(self, episode: int) -> dict[str, float]:
+        """Record the scores on every task and the diagnostics, and return the headline figures."""
+        run, schedule = self._run, self._schedule
+        scores = evaluate(self._env, self._policy, schedule.goals)
+        run.append(
+            "evaluation",
+            ({"episode": episode, "task": task, **row} for task, row in enumerate(scores.rows())),
+        )
+        figures: dict[str, float | None] = {
+            "current_error": float(scores.errors[schedule.task(episode - 1)]),
+            "all_tasks_error": float(scores.errors.mean()),
+            "all_tasks_return": float(scores.returns.mean()),
+        }
+        if self.diagnostics:
+            diagnosis, means = self.diagnostics(episode)
+            figures |= diagnosis
+            run.append("diagnostics", [{"episode": episode, **diagnosis}])
+            run.append("embeddings", ({"episode": episode, **row} for row in _by_task("z", means.tolist())))
+        if episode == schedule.episodes:
+            run.append(
+                "trajectories",
+                (
+                    {"task": task, "step": step, "x": x, "y": y}
+                    for task, path in enumerate(self._env.position(scores.observations).tolist())
+                    for step, (x, y) in enumerate(path)
+                ),
+            )
+        return {name: value for name, value in figures.items() if value is not None}
+
+    def record_tasks(self) -> None:
+        self._run.append("tasks", _by_task("goal", self._schedule.goals.tolist()))
+
+    def summary(self) -> dict[str, float | None]:
+        """The measures of a finished run, from its tables."""
+        schedule, tasks = self._schedule, len(self._schedule.goals)
+        episodes, evaluation = self._run.table("episodes"), self._run.table("evaluation")
+        blocks = [
+            int(episode) // schedule.episodes_per_task - 1 for episode in evaluation["episode"][::tasks]
+        ]
+        summary: dict[str, float | None] = {}
+        for unit in ("error", "return"):
+            summary[f"online_{unit}"] = mean(episodes[unit])
+            summary |= continual_measures(
+                np.reshape(evaluation[unit], (-1, tasks)), blocks, schedule.order, unit
+            )
+        summary |= dict.fromkeys(LEVELS + DRIFTS)
+        if self.diagnostics:
+            diagnoses = self._run.table("diagnostics")
+            summary |= {name: mean(diagnoses[name][-1:]) for name in LEVELS}
+            summary |= {name: mean(diagnoses[name]) for name in DRIFTS}
+        return summary
+
+
+def _by_task(name: str, vectors: list[list[float]]) -> list[dict[str, float]]:
+    return [
+        {"task": task, **{f"{name}_{i}": value for i, value in enumerate(vector)}}
+        for task, vector in enumerate(vectors)
+    ]
