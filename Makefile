@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: install train lint test test-slow benchmark
+
+install: .venv/.core
+
+train: .venv/.core
+	$(BIN)/python -m trl_crl.train $(ARGS)
+
+lint: .venv/.core
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy -p trl_crl
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+test-slow: .venv/.extras
+	$(BIN)/pytest -m slow -n 2 --dist worksteal $(ARGS)
+
+benchmark: .venv/.extras
+	$(BIN)/pytest benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[dev]"
+	touch $@
+
+.venv/.extras: .venv/.core
+	$(INSTALL) ".[dev,peers,ray,slurm,tensorboard,wandb]"
+	touch $@

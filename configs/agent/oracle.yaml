@@ -1,0 +1,3 @@
+# The upper reference: it is given the goal.
+name: oracle
+sees_task: true

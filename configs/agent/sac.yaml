@@ -1,0 +1,2 @@
+# No memory: it cannot tell one task from another.
+name: sac

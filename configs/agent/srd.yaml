@@ -1,0 +1,7 @@
+# Separate Recurrent Dynamics: one variational encoder for each model, and SAC sees both.
+name: srd
+encoders:
+  reward: {feeds: [actor, critic, reward], trained_by: [reward]}
+  transition: {feeds: [actor, critic, transition], trained_by: [transition]}
+encoder:
+  variational: true

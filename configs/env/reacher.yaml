@@ -1,0 +1,29 @@
+# @package _global_
+env:
+  name: reacher
+  _target_: trl_crl.envs.Reacher
+  backend: mujoco
+  horizon: 50
+  goal_radius: 0.15
+  start_angles: [0.0, 3.141592653589793]
+
+schedule:
+  tasks: 20
+
+scaling:
+  observation: [1, 1, 1, 1, 4, 4, "${env.goal_radius}", "${env.goal_radius}"]
+  action: 0.2
+  reward: ${env.goal_radius}
+
+network:
+  layer_norm: true
+
+sac:
+  gamma: 0.96
+  target_entropy: 0.0  # With less, even the oracle stays folded at the centre when the goal is on the far side.
+
+replay:
+  beta: 0.5
+
+train:
+  updates_per_episode: 10

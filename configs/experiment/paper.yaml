@@ -1,0 +1,11 @@
+# @package _global_
+# Every agent on the full sequence of both benchmarks, on the reporting seeds.
+runs_root: runs/paper
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: range(100,110)
+      env: point,reacher
+      agent: sac,3rl,rd,srd,usrd,oracle

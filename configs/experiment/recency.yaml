@@ -1,0 +1,11 @@
+# @package _global_
+# The paper's figure 2c: RD with each share of recent data.
+runs_root: runs/recency
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: range(100,105)
+      agent: rd
+      replay.beta: 0,0.25,0.5,0.75,1

@@ -1,0 +1,2 @@
+name: none
+_target_: trl_crl.agents.Exploration

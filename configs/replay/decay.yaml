@@ -1,0 +1,3 @@
+name: decay
+_target_: trl_crl.replay.recency_mixture
+shape: decay

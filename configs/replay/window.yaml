@@ -1,0 +1,3 @@
+name: window
+_target_: trl_crl.replay.recency_mixture
+shape: window

@@ -1,0 +1,40 @@
+"""Two opposite goals take turns. Only an agent that reads its own history can reach both."""
+
+import pytest
+
+from tests.helpers import RECURRENT
+from trl_crl.api import train
+
+TWO_GOALS = (
+    "env.goal_radius=2",
+    "env.disc_radius=2",
+    "env.horizon=6",
+    "schedule.tasks=30",
+    "schedule.turns=15",
+    "schedule.episodes_per_task=10",
+    "agent.encoder.context=2",
+    "agent.encoder.hidden=16",
+    "network.hidden=[32,32]",
+    "train.batch_size=128",
+    "train.steps_per_sample=4",
+    "train.updates_per_episode=4",
+    "sac.lr=0.005",
+    "sac.target_entropy=0",
+    "agent.min_std=0.1",
+    "agent.kl_weight=0.01",
+    "sac.gamma=0.7",
+    "sac.tau=0.1",
+    "replay.recent=2000",
+    "evaluation.every=30",
+    "compile=false",
+    "report=false",
+)
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_reaches_both_goals(name, tmp_path):
+    assert train(*TWO_GOALS, f"agent={name}", f"run_dir={tmp_path}").summary["worst_task_error"] < 0.3
+
+
+def test_sac_cannot(tmp_path):
+    assert train(*TWO_GOALS, "agent=sac", f"run_dir={tmp_path}").summary["worst_task_error"] > 0.9

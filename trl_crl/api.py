@@ -1,0 +1,150 @@
+"""Training, loading and evaluating from Python."""
+
+import hashlib
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trl_crl.agents import Agent, Policy
+from trl_crl.config import builders
+from trl_crl.config.overrides import compose
+from trl_crl.config.schema import Config
+from trl_crl.config.validation import check_device, parse, validate
+from trl_crl.envs import GoalEnv, rotate
+from trl_crl.errors import ConfigError, RunError
+from trl_crl.evaluation import evaluate
+from trl_crl.runs.directory import RunDirectory
+from trl_crl.runs.files import append_rows
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    run_dir: Path
+    summary: dict[str, Any]
+    report: Path | None
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    path: Path
+    config: Config
+    agent: Agent
+    episode: int
+
+    def make_env(self, num_envs: int = 1) -> GoalEnv:
+        return builders.make_env(self.config, num_envs)
+
+
+def train(*overrides: str) -> Result:
+    """Run, resume or skip one run, as `python -m trl_crl.train` does with these arguments."""
+    return train_config(validate(compose(*overrides)))
+
+
+def train_config(config: Config, *, in_sweep: bool = False) -> Result:
+    run = RunDirectory(config.path)
+    page = run.path / "report" / "index.html"
+    with _writing(run.path), run.claim(config.plain()), _threads(config.threads):
+        if run.finished:
+            log.info("%s has already finished: nothing to do.", run.path)
+            run.note_other_code()
+        else:
+            builders.make_trainer(config, in_sweep=in_sweep).train()
+        if config.report and not page.exists():
+            from trl_crl.report import write_report  # Its imports would delay the first update.
+
+            write_report([run.path], page.parent)
+        return Result(run.path, run.read("summary.json"), page if page.exists() else None)
+
+
+def load_run(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] = ()) -> SavedRun:
+    """A run at its newest checkpoint. `allow` lists modules outside trl_crl that its config may import."""
+    run = RunDirectory(run_dir)
+    run.manifest()
+    run.note_other_code()
+    check_device(device)
+    config = parse({**run.config(), "device": device}, tuple(allow))
+    state = run.checkpoints.load()
+    if state is None:
+        raise RunError(f"{run.path} has no checkpoint yet.")
+    agent = builders.make_agent(config, builders.make_env(config, 1))
+    try:
+        agent.load_weights(state["learner"]["networks"])
+    except ValueError as error:
+        raise RunError(f"{run.path}: {error}. Was its config.yaml edited?") from None
+    if state["episode"] < (episodes := builders.make_schedule(config).episodes):
+        log.warning("%s is loaded unfinished, at episode %d of %d.", run.path, state["episode"], episodes)
+    return SavedRun(run.path, config, agent, state["episode"])
+
+
+def load_policy(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] = ()) -> Policy:
+    """A run's trained policy, as a TensorDict module."""
+    return Policy(load_run(run_dir, device=device, allow=allow).agent)
+
+
+def evaluate_run(
+    run: SavedRun, goals: Sequence[Sequence[float]] | int | None = None, out: Path | None = None
+) -> tuple[list[dict[str, float]], Path]:
+    """Score the run on `goals`, on that many round the circle, or on its own, and save an animation.
+
+    Returns a row for each goal, and the folder that holds scores.csv and animation.gif.
+    """
+    from trl_crl.evaluation.animation import save_animation
+
+    if goals is None:
+        points = builders.make_schedule(run.config).goals
+    elif isinstance(goals, int):
+        try:
+            points = rotate(run.config.env.goal_radius, goals, 1).goals
+        except ValueError as error:
+            raise ConfigError(f"{error}.") from None
+    else:
+        points = torch.tensor(goals, dtype=torch.float64)
+    env = run.make_env(len(points))
+    nearest, farthest = env.reach
+    for goal in points:
+        if not nearest * 0.999 <= goal.norm() <= farthest * 1.001:
+            raise ConfigError(
+                f"goal {goal.tolist()} is out of reach, {nearest:.2g} to {farthest:g} from the centre."
+            )
+
+    scores = evaluate(env, Policy(run.agent), points)
+    rows = [
+        {"task": task, "goal_0": x, "goal_1": y, **row}
+        for task, ((x, y), row) in enumerate(zip(points.tolist(), scores.rows(), strict=True))
+    ]
+    digest = hashlib.sha256(points.numpy().tobytes()).hexdigest()[:6]
+    out = out or run.path / "evaluations" / f"episode{run.episode}-goals-{digest}"
+    with _writing(out):
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "scores.csv").unlink(missing_ok=True)
+        append_rows(out / "scores.csv", rows)
+        save_animation(out / "animation.gif", env, points, scores.observations, run.config.agent.name)
+    return rows, out
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = error.filename or folder
+        raise RunError(
+            f"Cannot write {place}: {error.strerror or error}. Earlier checkpoints are intact."
+        ) from error
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

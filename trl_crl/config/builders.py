@@ -1,0 +1,158 @@
+"""Builds the objects that a config describes. Nothing below this module sees a config."""
+
+import functools
+import math
+from typing import Literal
+
+import numpy as np
+import torch
+from torchrl.data import LazyMemmapStorage, LazyTensorStorage
+from torchrl.data.replay_buffers import Sampler
+
+from trl_crl.agents import Agent, Exploration, Policy, Role, Scaling
+from trl_crl.config.parts import blaming, build
+from trl_crl.config.schema import Config
+from trl_crl.envs import GoalEnv, Schedule
+from trl_crl.errors import ConfigError
+from trl_crl.evaluation import Diagnostics
+from trl_crl.hardware import has_fast_bf16
+from trl_crl.replay import EpisodeBuffer
+from trl_crl.runs.directory import RunDirectory
+from trl_crl.runs.monitors import ExternalLogger, Monitor, Progress
+from trl_crl.training import Learner, Trainer
+from trl_crl.training.assessor import Assessor
+
+# Below this width, the casts to and from bf16 outweigh the products that they speed up.
+BF16_MIN_WIDTH = 128
+STREAMS = ("weights", "training", "diagnostics", "schedule")
+
+
+def stream_seed(config: Config, stream: str) -> int:
+    return int(np.random.SeedSequence([config.seed, STREAMS.index(stream)]).generate_state(1)[0])
+
+
+def sizes(env: GoalEnv) -> tuple[int, int]:
+    """The widths of an observation and of an action."""
+    return env.observation_spec["observation"].shape[-1], env.action_spec.shape[-1]
+
+
+def precision(config: Config) -> Literal["fp32", "bf16"]:
+    if config.precision != "auto":
+        return config.precision
+    device = torch.device(config.device)
+    # On a GPU, networks of this size wait on kernel launches, and casts add more of those.
+    pays = device.type == "cpu" and has_fast_bf16(device) and min(config.network.hidden) >= BF16_MIN_WIDTH
+    return "bf16" if pays else "fp32"
+
+
+def make_env(config: Config, num_envs: int) -> GoalEnv:
+    supplied = {"reveal_task": config.agent.sees_task, "device": config.device, "compile": config.compile}
+    env = build(config.env, "env", num_envs=num_envs, **supplied)
+    if not isinstance(env, GoalEnv):
+        raise ConfigError(f"env._target_ must build a trl_crl.envs.GoalEnv, not {type(env).__name__}.")
+    return env
+
+
+def make_schedule(config: Config) -> Schedule:
+    seed = stream_seed(config, "schedule")
+    return build(config.schedule, "schedule", goal_radius=config.env.goal_radius, seed=seed)
+
+
+def make_exploration(config: Config) -> Exploration:
+    return build(config.exploration, "exploration")
+
+
+def replay_episodes(config: Config, schedule: Schedule) -> int:
+    capacity = config.replay.capacity
+    return min(schedule.episodes, math.ceil(capacity / config.env.horizon)) if capacity else schedule.episodes
+
+
+def make_buffer(config: Config, episodes: int, generator: torch.Generator) -> EpisodeBuffer:
+    replay = config.replay
+
+    def sampler(beta: float) -> Sampler:
+        return build(replay, "replay", beta=beta, horizon=config.env.horizon, items=episodes)
+
+    in_memory = replay.storage == "memory"
+    return EpisodeBuffer(
+        storage=LazyTensorStorage(episodes, device=config.device)
+        if in_memory
+        else LazyMemmapStorage(episodes),
+        sampler=sampler(replay.beta),
+        loss_samplers={} if replay.dynamics_beta is None else {"dynamics": sampler(replay.dynamics_beta)},
+        generator=generator,
+    )
+
+
+def make_agent(config: Config, env: GoalEnv) -> Agent:
+    agent, (observations, actions) = config.agent, sizes(env)
+    if isinstance(config.scaling.observation, list) and len(config.scaling.observation) != observations:
+        raise ConfigError(f"scaling.observation must be one number, or {observations} of them.")
+    roles = []
+    for name, role in agent.encoders.items():
+        with blaming(f"agent.encoders.{name}"):
+            roles.append(Role(tuple(role.feeds), tuple(role.trained_by), role.per_critic))
+    with torch.random.fork_rng(devices=[]), blaming("agent"):
+        torch.default_generator.manual_seed(stream_seed(config, "weights"))
+        return Agent(
+            observations,
+            actions,
+            roles=roles,
+            make_encoder=functools.partial(build, agent.encoder, "agent.encoder"),
+            task_size=env.observation_spec["task"].shape[-1] if agent.sees_task else 0,
+            scaling=Scaling(**dict(config.scaling), task=config.env.goal_radius),
+            **dict(config.network),
+            **config.sac.model_dump(include={"gamma", "target_entropy", "alpha_init"}),
+            **agent.model_dump(include={"kl_weight", "min_std", "sample_embedding"}),
+        ).to(config.device)
+
+
+def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
+    run, schedule = RunDirectory(config.path), make_schedule(config)
+    env, tasks = make_env(config, config.train.num_envs), len(schedule.goals)
+    agent = make_agent(config, env)
+    generator = torch.Generator(config.device).manual_seed(stream_seed(config, "training"))
+    learner = Learner(
+        agent,
+        make_buffer(config, replay_episodes(config, schedule), generator),
+        generator,
+        batch_size=config.train.batch_size,
+        steps_per_sample=config.train.steps_per_sample,
+        lr=dict.fromkeys(agent.parameter_groups(), config.sac.lr)
+        | {"encoder": config.agent.encoder_lr or config.sac.lr},
+        tau=config.sac.tau,
+        compile=config.compile,
+        precision=precision(config),
+    )
+
+    evaluation, diagnostics = config.evaluation, None
+    if agent.encoder:
+        probing_env = make_env(config, tasks * evaluation.diagnostic_episodes)
+        seed = stream_seed(config, "diagnostics")
+        diagnostics = Diagnostics(agent, probing_env, schedule.goals, seed, evaluation.drift_episodes)
+    assessor = Assessor(
+        Policy(agent, compile=config.compile),
+        make_env(config, tasks),
+        schedule,
+        run,
+        diagnostics,
+        evaluation.every,
+    )
+
+    monitors: list[Monitor] = []
+    if config.progress:
+        label = f"{run.path}: " if in_sweep else ""
+        monitors.append(Progress(schedule.episodes, schedule.episodes_per_task, label, bar=not in_sweep))
+    if config.logger != "none":
+        monitors.append(ExternalLogger(config.logger, run.path, config.plain()))
+    return Trainer(
+        env,
+        schedule,
+        learner,
+        assessor,
+        run,
+        updates_per_episode=config.train.updates_per_episode,
+        exploration=make_exploration(config),
+        monitors=monitors,
+        checkpoint_seconds=config.checkpoint_seconds,
+    )

@@ -1,0 +1,124 @@
+"""Reads what users type, and hands it to Hydra."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import hydra
+import yaml
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.config_source import ConfigSource
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from trl_crl.errors import ConfigError
+
+CONFIG_MODULE = "trl_crl.configs"
+GROUPS = ("env", "schedule", "agent", "replay", "exploration", "experiment")
+
+
+def choices(group: str) -> list[str]:
+    return sorted(Path(file.name).stem for file in (resources.files(CONFIG_MODULE) / group).iterdir())
+
+
+def for_hydra(arguments: Sequence[str]) -> list[str]:
+    """Expands YAML files, matches choices in any case, and leaves unknown keys for the schema to explain."""
+    files = [argument for argument in arguments if re.fullmatch(r"[^=]+\.ya?ml", argument, re.IGNORECASE)]
+    files = [name for name in files if not _is_value_of_flag(name, arguments)]
+    from_files = [override for name in files for override in _flattened(_read(Path(name)))]
+    typed = [argument for argument in arguments if argument not in files]
+    # What is typed wins over a file. Hydra wants its flags apart from the overrides.
+    overridden = tuple(f"{argument.split('=')[0].lstrip('+')}{end}" for argument in typed for end in "=.")
+    overrides = [override for override in from_files if not override.startswith(overridden)]
+    flags = [argument for argument in typed if argument.startswith("-") or _is_value_of_flag(argument, typed)]
+    return flags + [_respelled(argument) for argument in overrides + [a for a in typed if a not in flags]]
+
+
+def _is_value_of_flag(argument: str, arguments: Sequence[str]) -> bool:
+    place = arguments.index(argument)
+    return (
+        place > 0
+        and "=" not in argument
+        and re.fullmatch(r"-(?!m$|-multirun$)[\w-]+", arguments[place - 1]) is not None
+    )
+
+
+def _respelled(override: str) -> str:
+    key, equals, value = override.partition("=")
+    if key.lstrip("+") in GROUPS:
+        key = key.lstrip("+")
+        names = (name.lower() if name.lower() in choices(key) else name for name in value.split(","))
+        return f"{key}={','.join(names)}"
+    if key in ("run_dir", "runs_root") and not re.search(r"""^null$|[,'"$]""", value):
+        value = json.dumps(value, ensure_ascii=False).replace(
+            "\\\\", "\\"
+        )  # Paths hold what Hydra's grammar rejects.
+    is_plain_key = equals and re.fullmatch(r"[\w.]+", key) and not key.startswith("hydra.")
+    return f"++{key}={value}" if is_plain_key else override
+
+
+def _read(path: Path) -> Mapping[str, Any]:
+    try:
+        with path.open("rb") as file:
+            settings = OmegaConf.load(file)
+    except OSError as error:
+        raise ConfigError(f"Cannot read settings from {path}: {error.strerror or error}.") from None
+    if not isinstance(settings, DictConfig) or not settings:
+        raise ConfigError(f"{path} must hold keys and values, such as `agent: rd`.")
+    return OmegaConf.to_container(settings)  # type: ignore[return-value]
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in settings.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping):
+            if key in GROUPS and value.get("name") in choices(key):
+                yield f"{key}={value['name']}"
+            yield from _flattened(value, f"{key}.")
+        elif key in GROUPS:
+            yield f"{key}={value}"
+        else:
+            yield f"{key}={json.dumps(value, ensure_ascii=False)}".replace("\\\\", "\\")
+
+
+@contextmanager
+def composing() -> Iterator[None]:
+    """Within this, Hydra's errors become short ConfigErrors."""
+    read_header = ConfigSource._get_header_dict
+    # Hydra takes a byte order mark for text, and then misses a file's `# @package` line.
+    without_mark = staticmethod(lambda text: read_header(text.removeprefix("\ufeff")))
+    try:
+        with mock.patch.object(ConfigSource, "_get_header_dict", without_mark):
+            yield
+    except MissingConfigException as error:
+        if not error.options:
+            raise ConfigError(str(error).splitlines()[0]) from None
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        raise ConfigError(
+            f"{group}={name} does not exist. {group} accepts: {', '.join(error.options)}."
+        ) from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
+        lines = [line.strip() for line in str(error).splitlines() if "https://" not in line]
+        subject = f"Cannot read {error.override}: " if hasattr(error, "override") else ""
+        raise ConfigError(subject + " ".join(lines[:4])) from None
+
+
+def resolved(settings: DictConfig) -> dict[str, Any]:
+    return OmegaConf.to_container(settings, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+
+
+def compose(*overrides: str) -> dict[str, Any]:
+    """The defaults with `overrides`, as on the command line. It works inside another Hydra program too."""
+    instance = GlobalHydra.instance()
+    with (
+        composing(),
+        mock.patch.object(instance, "hydra", None),
+        hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"),
+    ):
+        return resolved(hydra.compose("config", for_hydra(overrides)))

@@ -1,0 +1,164 @@
+"""Every setting, with its type, range and unit. The defaults are in configs/."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from trl_crl.runs.format import MACHINE_KEYS
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Network = Literal["actor", "critic", "reward", "transition"]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+def about(text: str, **limits: Any) -> Any:
+    return Field(description=text, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Part(Section):
+    """A replaceable object. Keys other than its own are arguments of its `_target_`."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str = about("a label for results")
+    target: str = about("the class or function that builds it", alias="_target_")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class EnvConfig(Part):
+    horizon: Count = about("steps in an episode")
+    goal_radius: Positive = about("distance of the goals from the centre, in the env's units")
+
+
+class ReplayConfig(Part):
+    beta: Share = about("share of each batch from recent data, 0 to 1")
+    recent: Count = about("size of the recency window (or its half-life), in transitions")
+    capacity: Count | None = about("size of the whole buffer, in transitions; null fits the whole run")
+    dynamics_beta: Share | None = about(
+        "beta of a separate batch for the dynamics loss; null shares SAC's batch"
+    )
+    storage: Literal["memory", "memmap"] = about("where episodes are kept: memory or memmap")
+
+
+class EncoderConfig(Part):
+    context: Count = about("the paper's K: how many first steps of an episode are read, at most the horizon")
+    hidden: Count = about("units of the GRU and of the layer after it")
+    embedding: Count = about("size of each encoder's embedding")
+    variational: bool = about("whether the embedding is a Gaussian or a point")
+
+
+class RoleConfig(Section):
+    feeds: list[Network] = about("networks that see this encoder: actor, critic, reward, transition")
+    trained_by: list[Network] = about("those of them whose loss trains it")
+    per_critic: bool = about("whether each critic has its own copy", default=False)
+
+
+class AgentConfig(Section):
+    name: str = about("a label for results")
+    sees_task: bool = about("whether the agent is given the goal, as only the oracle is")
+    encoders: dict[str, RoleConfig] = about(
+        "the encoders by name, each with feeds, trained_by and per_critic"
+    )
+    encoder: EncoderConfig = about("settings that all its encoders share")
+    encoder_lr: Positive | None = about("Adam's learning rate for the encoders, above 0; null is sac.lr")
+    kl_weight: float = about("weight of the KL term, at least 0", ge=0)
+    min_std: Positive = about("least standard deviation of the dynamics heads, in scaled units")
+    sample_embedding: bool = about("whether SAC gets samples of a variational embedding, or its mean")
+
+
+class ScalingConfig(Section):
+    observation: Positive | list[Positive] = about(
+        "typical size of the observation, or of each of its entries"
+    )
+    action: Positive = about("typical size of an action")
+    reward: Positive = about("typical size of a reward")
+
+
+class NetworkConfig(Section):
+    hidden: list[Count] = about(
+        "widths of the actor, critics and dynamics heads, such as [256,256]", min_length=1
+    )
+    layer_norm: bool = about("whether each hidden layer is normalised")
+
+
+class SACConfig(Section):
+    gamma: float = about("discount, at least 0 and below 1", ge=0, lt=1)
+    tau: float = about("Polyak step of the targets at each update, above 0 and at most 1", gt=0, le=1)
+    lr: Positive = about("Adam's learning rate, above 0")
+    alpha_init: Positive = about("the first temperature, above 0")
+    target_entropy: float | None = about("in nats; null is minus the number of action dimensions")
+
+
+class TrainConfig(Section):
+    batch_size: Count = about("transitions in an update, at least 1")
+    steps_per_sample: Count = about("transitions that a recurrent agent takes from each sampled episode")
+    updates_per_episode: Positive = about("updates for each collected episode, above 0")
+    num_envs: Count = about("episodes collected at once, at least 1")
+
+
+class EvaluationConfig(Section):
+    every: Count = about("tasks between evaluations")
+    diagnostic_episodes: int = about("sampled episodes of each task for the diagnostics, at least 2", ge=2)
+    drift_episodes: Count = about("training episodes over which drift is measured")
+
+
+class Config(Section):
+    seed: int = about("a whole number from 0 to 2^32 - 1", ge=0, lt=2**32)
+    env: EnvConfig
+    schedule: Part
+    agent: AgentConfig
+    replay: ReplayConfig
+    exploration: Part
+    scaling: ScalingConfig
+    network: NetworkConfig
+    sac: SACConfig
+    train: TrainConfig
+    evaluation: EvaluationConfig
+    precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = about("auto, fp32 or bf16")
+    run_dir: str | None = about("the run's directory; null names one under runs_root after the config")
+    runs_root: str = about("the folder of runs that have no run_dir")
+    device: Annotated[str, AnyCase] = about("cpu, cuda or cuda:N")
+    threads: Count = about("CPU threads of one run, 1 to 1024", le=1024)
+    workers: Count | None = about("runs at once in a local sweep; null uses every core")
+    compile: bool = about("true or false")
+    checkpoint_seconds: float = about(
+        "seconds between checkpoints; 0 saves after every batch of episodes", ge=0
+    )
+    logger: Annotated[Literal["none", "tensorboard", "wandb"], AnyCase] = about("none, tensorboard or wandb")
+    progress: bool = about("whether to show progress")
+    report: bool = about("whether a finished run writes its own report")
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
+
+    @property
+    def path(self) -> Path:
+        """Seeds of one experiment share a parent folder, which no other experiment does."""
+        if self.run_dir is not None:
+            return Path(self.run_dir).expanduser()
+        experiment = {key: value for key, value in self.plain().items() if key not in ("seed", *MACHINE_KEYS)}
+        digest = hashlib.sha256(json.dumps(experiment, sort_keys=True).encode()).hexdigest()[:10]
+        label = "".join(c if c.isalnum() or c in "-_" else "_" for c in f"{self.env.name}-{self.agent.name}")
+        return Path(self.runs_root).expanduser() / f"{label}-{digest}" / f"seed{self.seed}"
+
+
+def described_keys(section: type[BaseModel] = Config, prefix: str = "") -> dict[str, str]:
+    described: dict[str, str] = {}
+    for name, field in section.model_fields.items():
+        key = prefix + (field.alias or name)
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            described |= described_keys(field.annotation, f"{key}.")
+        else:
+            described[key] = field.description or ""
+    return described

@@ -1,0 +1,46 @@
+"""Stops a bad config before any training, in a line or two."""
+
+import importlib.util
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from trl_crl.config import builders
+from trl_crl.config.memory import check_memory
+from trl_crl.config.parts import checked_options
+from trl_crl.config.schema import Config
+from trl_crl.config.typed import typed
+from trl_crl.errors import ConfigError
+
+
+def parse(settings: Mapping[str, Any], allowed: tuple[str, ...] | None = None) -> Config:
+    """Typed settings. `allowed` marks them as untrusted, and lists the outside modules they may name."""
+    config = typed(settings)
+    plain = config.plain()
+    for key in ("env", "schedule", "replay", "exploration"):
+        plain[key] |= checked_options(getattr(config, key), key, allowed)
+    plain["agent"]["encoder"] |= checked_options(config.agent.encoder, "agent.encoder", allowed)
+    return typed(plain)
+
+
+def validate(settings: Mapping[str, Any]) -> Config:
+    """Typed settings that agree with each other and fit this machine."""
+    config = parse(settings)
+    if config.logger != "none" and importlib.util.find_spec(config.logger) is None:
+        raise ConfigError(f"logger={config.logger} needs that package: pip install {config.logger}")
+    check_device(config.device)
+    env = builders.make_env(config, 1)
+    check_memory(config, env, builders.make_schedule(config))
+    # Constructors know their own limits.
+    builders.make_exploration(config)
+    builders.make_buffer(config, 1, torch.Generator())
+    builders.make_agent(config, env)
+    return config
+
+
+def check_device(device: str) -> None:
+    found = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
+    if re.sub("^cuda$", "cuda:0", device) not in found:
+        raise ConfigError(f"device={device} is not on this machine, which has: {', '.join(found)}.")
