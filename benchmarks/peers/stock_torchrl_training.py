@@ -52,7 +52,7 @@ def run(
     *,
     tasks: int,
     episodes_per_task: int,
-    updates_per_episode: int,
+    updates_per_episode: float,
     num_envs: int = 10,
     compile: bool = False,
     seed: int = 0,
@@ -74,7 +74,7 @@ def run(
         env.goals[:] = goal
         for _ in range(episodes_per_task // num_envs):
             replay.extend(collect(env, learner.policy))
-            for _ in range(num_envs * updates_per_episode):
+            for _ in range(round(num_envs * updates_per_episode)):
                 step()
                 updates += 1
         errors.append(float(evaluate(learner.policy)[0][task]))

@@ -1,0 +1,149 @@
+"""Whole commands, from the start of the process to its end."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from benchmarks import ours
+from benchmarks.race import OURS, OURS_FP32
+from benchmarks.workers import WIDE_SAC
+from tests.report.synthetic import write_run
+from trl_crl.config import builders
+
+ROOT = Path(__file__).parents[1]
+
+
+def python(*arguments, **environment):
+    """Run a module to its end, and return its peak memory in MB."""
+    child = subprocess.Popen(
+        [sys.executable, "-m", *map(str, arguments)], cwd=ROOT, env=os.environ | environment
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0
+    return usage.ru_maxrss / 1024
+
+
+def train(folder, *overrides, **environment):
+    return python("trl_crl.train", *overrides, f"run_dir={folder}", "progress=false", **environment)
+
+
+@pytest.fixture(scope="module")
+def warm_cache(tmp_path_factory):
+    train(
+        tmp_path_factory.mktemp("warm"),
+        "schedule.episodes_per_task=10",
+        "evaluation.every=40",
+        "report=false",
+    )
+
+
+def test_default_run(race, warm_cache, tmp_path):
+    memory = race("Whole default run", OURS, lambda: train(tmp_path), 4000, "episodes", rounds=1)
+    seconds = json.loads((tmp_path / "timings.json").read_text())
+    race.note("Default run", race.seconds, "s")
+    race.note(
+        "Default run: collection, evaluation and logging",
+        sum(seconds[part] for part in ("collection", "evaluation", "logging")),
+        "s",
+    )
+    race.note("Default run: saving", 100 * seconds["saving"] / race.seconds, "%")
+    race.note("Default run: peak memory", memory, "MB")
+
+
+def test_default_run_on_stock_torchrl(race):
+    run = lambda: python("benchmarks.workers", "stock_default_run")  # noqa: E731
+    race("Whole default run", "stock TorchRL", run, 4000, "episodes", rounds=1)
+
+
+@pytest.mark.parametrize("layout", ["two processes", "two threads"])
+@pytest.mark.parametrize("contender", [OURS, OURS_FP32, "SBX"])
+def test_wide_sac_on_two_cores(race, contender, layout):
+    if contender == "SBX":
+        pytest.importorskip("sbx")
+    if contender == OURS_FP32 and builders.precision(ours.config(*WIDE_SAC)) == "fp32":
+        pytest.skip("precision=auto is fp32 here")
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    workers = []
+    for own in [[core] for core in cores] if layout == "two processes" else [cores]:
+        arguments = (
+            "sbx" if contender == "SBX" else OURS,
+            "auto" if contender == OURS else "fp32",
+            str(len(own)),
+        )
+        command = [sys.executable, "-m", "benchmarks.workers", "wide_sac", *arguments]
+        workers.append(
+            psutil.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        )
+        workers[-1].cpu_affinity(own)
+    for worker in workers:
+        assert "ready\n" in iter(worker.stdout.readline, "")
+
+    def train_all():
+        for worker in workers:
+            print(file=worker.stdin, flush=True)
+        return [float(worker.stdout.readline()) for worker in workers]
+
+    work = "Whole `sac` training, 2×256, an update a step, two cores"
+    race(work, f"{contender}: {layout}", train_all, 1000 * len(workers), "steps", cores=2, rounds=1)
+    assert [worker.wait() for worker in workers] == [0] * len(workers)
+
+
+@pytest.mark.parametrize(
+    ("case", "overrides"),
+    [
+        ("cold", ()),
+        ("warm", ("seed=7", "replay.beta=0.3", "sac.lr=0.002")),
+        ("cold, K = 50", ("agent.encoder.context=50",)),
+    ],
+)
+def test_start_up(race, warm_cache, case, overrides, tmp_path):
+    caches = (
+        dict.fromkeys(("TRL_CRL_CACHE", "TORCHINDUCTOR_CACHE_DIR", "TMPDIR"), str(tmp_path))
+        if "cold" in case
+        else {}
+    )
+    command = [sys.executable, "-m", "trl_crl.train", *overrides, f"run_dir={tmp_path / 'run'}"]
+
+    def until_the_first_updates():
+        with psutil.Popen(command, env=os.environ | caches) as child:
+            while not (tmp_path / "run" / "losses.csv").exists():
+                with pytest.raises(psutil.TimeoutExpired):
+                    child.wait(0.05)
+            child.kill()
+
+    race.time(until_the_first_updates, cores=2)
+    race.note(f"Start-up to the first updates, {case}", race.seconds, "s")
+
+
+def test_ten_times_the_episodes(race, warm_cache, tmp_path):
+    def run(per_task):
+        folder = tmp_path / str(per_task)
+        memory = train(folder, f"schedule.episodes_per_task={per_task}", "report=false")
+        seconds = json.loads((folder / "timings.json").read_text())
+        return sum(seconds.values()) - seconds["first_round"], memory
+
+    (short, less), (long, more) = race.time(lambda: (run(20), run(200)))
+    race.note("8,000 episodes against 800: time, without start-up", long / short, "×")
+    race.note("8,000 episodes against 800: extra peak memory", more - less, "MB")
+
+
+def test_report_of_100_runs(race, tmp_path):
+    for env in ("point", "reacher"):
+        for agent in ("sac", "3rl", "rd", "srd", "oracle"):
+            for seed in range(10):
+                write_run(
+                    tmp_path / f"{env}-{agent}-{seed}",
+                    env=env,
+                    agent=agent,
+                    seed=seed,
+                    order=tuple(range(40)),
+                    episodes_per_task=100,
+                )
+    memory = race.time(lambda: python("trl_crl.report", tmp_path, "--out", tmp_path / "out"))
+    race.note("Report of 100 runs", race.seconds, "s")
+    race.note("Report of 100 runs: peak memory", memory, "MB")
