@@ -23,7 +23,7 @@ agent:
     embedding: 4
     variational: false
   encoder_lr: null
-  kl_weight: 0.1
+  kl_weight: 0.03
   min_std: 0.01
   sample_embedding: true
 

@@ -14,9 +14,9 @@ scaling:
   reward: ${env.goal_radius}
 
 sac:
-  gamma: 0.8
+  gamma: 0.7
   lr: 3e-3
-  target_entropy: -1.0
+  target_entropy: 0.5  # With less, recurrent agents now and then settle on an old goal.
 
 train:
   updates_per_episode: 2.5

@@ -27,3 +27,6 @@ replay:
 
 train:
   updates_per_episode: 10
+
+agent:
+  encoder_lr: 3e-4

@@ -6,6 +6,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: range(100,110)
+      seed: range(111,121)
       env: point,reacher
       agent: sac,3rl,rd,srd,usrd,oracle

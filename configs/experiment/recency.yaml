@@ -6,6 +6,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: range(100,105)
+      seed: range(111,116)
       agent: rd
       replay.beta: 0,0.25,0.5,0.75,1

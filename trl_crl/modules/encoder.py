@@ -6,6 +6,7 @@ import torch
 from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModuleBase
 from torch import Tensor, nn
+from torch.nn.functional import leaky_relu
 
 from trl_crl.modules.gru import gru_sequence, gru_step
 
@@ -83,7 +84,8 @@ class GRUEncoder(TensorDictModuleBase):
     def read(self, state: Tensor, copies: slice = ALL) -> Posterior:
         """The posterior [..., G, E] of states [..., G, H]."""
         rows = state.movedim(-2, 0).flatten(1, -2)
-        moments = self.moments(self.mlp(rows, copies).relu(), copies).to(state.dtype)
+        # The KL term can switch off every plain ReLU for good, and that would pass for a collapse.
+        moments = self.moments(leaky_relu(self.mlp(rows, copies), 0.1), copies).to(state.dtype)
         moments = moments.unflatten(1, state.shape[:-2]).movedim(0, -2)
         return Posterior(*moments.chunk(2, -1)) if self.variational else Posterior(moments, None)
 
