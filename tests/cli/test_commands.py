@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from tests.helpers import TINY, command, results, run_command
+from trl_crl import train as train_command
 from trl_crl.api import train
 
 ROOT = Path(__file__).parents[2]
@@ -60,6 +61,17 @@ def test_a_sweep_survives_a_failure_and_finishes_it_later(tmp_path):
     assert done.returncode == 0 and done.stdout.count("has already finished") == 2
     for seed in (1, 2):
         assert results(tmp_path / str(seed)) == alone(tmp_path / f"alone{seed}", f"seed={seed}")
+
+
+@pytest.mark.parametrize(("experiment", "count"), [("paper", 12), ("recency", 5)])
+def test_typed_seeds_replace_an_experiments_own(experiment, count, tmp_path, monkeypatch):
+    jobs = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
+    monkeypatch.setattr(sys, "argv", ["train", f"experiment={experiment}", "seed=3"])
+    monkeypatch.setattr(train_command, "_run", lambda settings, in_sweep: jobs.extend(settings))
+    train_command.main()
+    assert [job["seed"] for job in jobs] == [3] * count == [3] * len({str(job) for job in jobs})
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ from hydra.plugins.config_source import ConfigSource
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from trl_crl.config.schema import described_keys
 from trl_crl.errors import ConfigError
 
 CONFIG_MODULE = "trl_crl.configs"
@@ -60,7 +61,10 @@ def _respelled(override: str) -> str:
             "\\\\", "\\"
         )  # Paths hold what Hydra's grammar rejects.
     is_plain_key = equals and re.fullmatch(r"[\w.]+", key) and not key.startswith("hydra.")
-    return f"++{key}={value}" if is_plain_key else override
+    if not is_plain_key:
+        return override
+    # Known keys stay as typed, since Hydra lets only the same spelling replace an experiment's own sweep.
+    return f"{key}={value}" if key in described_keys() else f"++{key}={value}"
 
 
 def _read(path: Path) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """Every setting, with its type, range and unit. The defaults are in configs/."""
 
+import functools
 import hashlib
 import json
 from pathlib import Path
@@ -153,6 +154,7 @@ class Config(Section):
         return Path(self.runs_root).expanduser() / f"{label}-{digest}" / f"seed{self.seed}"
 
 
+@functools.cache
 def described_keys(section: type[BaseModel] = Config, prefix: str = "") -> dict[str, str]:
     described: dict[str, str] = {}
     for name, field in section.model_fields.items():
