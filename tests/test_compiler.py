@@ -1,14 +1,17 @@
+import os
 import subprocess
 import sys
 
+import pytest
 import torch
 
+from tests.helpers import TINY, run_command
 from trl_crl.compiler import Compiled, scan
 
 
 def test_loops_state_and_captured_views_stay_live():
     storage, total = torch.arange(8.0), torch.zeros(3)
-    gain = storage[2:5]
+    gain = torch.nn.Parameter(storage[2:5], requires_grad=False)
 
     def step(carry, value, factor):
         return [carry * factor + value, carry + value]
@@ -26,6 +29,15 @@ def test_loops_state_and_captured_views_stay_live():
         torch.testing.assert_close(compiled(values)[0], expected)
         expected_total += expected[-1]
         torch.testing.assert_close(total, expected_total)
+    gain.data = torch.full((8,), 7.0)[2:5]
+    assert compiled(torch.ones(3, 3))[0][-1].tolist() == [9.0] * 3
+
+
+@pytest.mark.slow
+def test_a_broken_compiler_is_named_with_the_way_out(tmp_path):
+    broken = {"CXX": "false", "TRL_CRL_CACHE": str(tmp_path / "cache")}
+    done = run_command("train", *TINY, "compile=true", cwd=tmp_path, env=os.environ | broken)
+    assert done.returncode == 1 and "compile=false" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_importing_the_library_changes_no_setting():

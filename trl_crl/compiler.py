@@ -9,6 +9,7 @@ import hashlib
 import logging
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ from torch._higher_order_ops.scan import scan_op
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental import proxy_tensor
 
+from trl_crl.errors import RunError
 from trl_crl.hardware import cpu_capabilities, has_fast_bf16
 
 Tensors = Sequence[Tensor]
@@ -44,7 +46,7 @@ _INDUCTOR_OPTIONS = {
 @functools.cache
 def can_compile() -> bool:
     """Whether a C++ compiler is installed. Says so, once, if not."""
-    compiler = os.environ.get("CXX", "c++")
+    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
     found = shutil.which(compiler) is not None
     if not found:
         log.warning("No C++ compiler (%s) found: running uncompiled, which is slower.", compiler)
@@ -83,11 +85,14 @@ class Compiled:
         self._function = function
         self._state = state
         self._builds: dict[tuple[Any, ...], Callable[[list[Tensor]], Tensors]] = {}
+        self._addresses: list[tuple[Tensor, int]] = []
 
     def __call__(self, *arguments: Tensor) -> Tensors:
         inputs = [argument.contiguous() for argument in arguments]
         # Native code does not check its inputs, so each layout of them gets its own.
         layout = tuple([(tensor.shape, tensor.dtype, tensor.device) for tensor in inputs])
+        if any(tensor.data_ptr() != address for tensor, address in self._addresses):
+            self._builds, self._addresses = {}, []
         run = self._builds.get(layout)
         if run is None:
             run = self._builds[layout] = self._build(inputs)
@@ -95,7 +100,7 @@ class Compiled:
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy must trace again, against its own tensors.
-        return {**self.__dict__, "_builds": {}}
+        return {**self.__dict__, "_builds": {}, "_addresses": []}
 
     def _build(self, inputs: list[Tensor]) -> Callable[[list[Tensor]], Tensors]:
         before = [tensor.clone() for tensor in self._state]
@@ -107,6 +112,8 @@ class Compiled:
         inputs = [tensor.clone() for tensor in inputs]
         graph = _trace(self._function, inputs)
         restore()
+        # Parameters can be given new memory, as by `Module.to`, which the native code would not follow.
+        self._addresses += [(parameter, parameter.data_ptr()) for parameter in graph.parameters()]
         captured = _lift_captured_tensors(graph)
         library = str(_library(graph, captured + inputs))
         device = inputs[0].device
@@ -227,6 +234,7 @@ def _library(graph: fx.GraphModule, inputs: list[Tensor]) -> Path:
 
 def _compile(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
     from torch._inductor import aot_compile
+    from torch._inductor.exc import CppCompileError, InductorError, InvalidCxxCompiler
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
     for part in graph.modules():
@@ -241,7 +249,14 @@ def _compile(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
         tracing(TracingContext(mode)),
     ):
         options = {**_INDUCTOR_OPTIONS, "aot_inductor.output_path": f"{scratch}/graph.so"}
-        Path(str(aot_compile(graph, fakes, options=options))).replace(path)
+        try:
+            library = aot_compile(graph, fakes, options=options)
+        except InductorError as error:
+            if not isinstance(error.inner_exception, CppCompileError | InvalidCxxCompiler):
+                raise
+            cause = next((line for line in str(error).splitlines() if "error:" in line), "it does not run")
+            raise RunError(f"The C++ compiler failed ({cause}). compile=false trains without it.") from error
+        Path(str(library)).replace(path)
 
 
 def _cuda_graph(

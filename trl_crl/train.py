@@ -11,7 +11,6 @@ from omegaconf import DictConfig, OmegaConf
 
 from trl_crl import process
 from trl_crl.config.overrides import CONFIG_MODULE, composing, for_hydra, resolved
-from trl_crl.config.schema import described_keys
 from trl_crl.config.typed import typed
 
 MEASURES = ("online", "current", "all_tasks", "worst_task", "next_task")
@@ -34,8 +33,6 @@ def main() -> None:
         else:
             jobs.append((job, in_sweep))
 
-    keys = "\n".join(f"{key:34}{text}" for key, text in described_keys().items())
-    OmegaConf.register_new_resolver("trl_crl.keys", lambda: keys, replace=True)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
     with process.exit_on_user_error():
         with composing():

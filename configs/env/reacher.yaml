@@ -2,7 +2,7 @@
 env:
   name: reacher
   _target_: trl_crl.envs.Reacher
-  backend: mujoco
+  backend: ${trl_crl.on_gpu:${device},torch,mujoco}
   horizon: 50
   goal_radius: 0.15
   start_angles: [0.0, 3.141592653589793]

@@ -159,6 +159,13 @@ def test_auto_precision_follows_the_hardware(fast, hidden, chosen, monkeypatch):
     assert builders.precision(config(f"network.hidden=[{hidden}]")) == chosen
 
 
+def test_reacher_uses_mujoco_unless_it_must_stay_on_a_gpu():
+    assert [config("env=reacher", f"device={kind}").env.backend for kind in ("cpu", "cuda:1")] == [
+        "mujoco",
+        "torch",
+    ]
+
+
 def test_replay_sizes_count_transitions():
     buffer = builders.make_trainer(tiny_config("replay.capacity=25", "replay.recent=13")).learner.buffer
     assert (buffer.storage.max_size, buffer.sampler.samplers[0].size) == (5, 3)  # Episodes of 6 steps.

@@ -23,6 +23,15 @@ from trl_crl.errors import ConfigError
 CONFIG_MODULE = "trl_crl.configs"
 GROUPS = ("env", "schedule", "agent", "replay", "exploration", "experiment")
 
+OmegaConf.register_new_resolver(
+    "trl_crl.on_gpu", lambda device, yes, no: yes if "cuda" in str(device).lower() else no, replace=True
+)
+OmegaConf.register_new_resolver(
+    "trl_crl.keys",
+    lambda: "\n".join(f"{key:34}{text}" for key, text in described_keys().items()),
+    replace=True,
+)
+
 
 def choices(group: str) -> list[str]:
     return sorted(Path(file.name).stem for file in (resources.files(CONFIG_MODULE) / group).iterdir())
@@ -57,14 +66,17 @@ def _respelled(override: str) -> str:
         names = (name.lower() if name.lower() in choices(key) else name for name in value.split(","))
         return f"{key}={','.join(names)}"
     if key in ("run_dir", "runs_root") and not re.search(r"""^null$|[,'"$]""", value):
-        value = json.dumps(value, ensure_ascii=False).replace(
-            "\\\\", "\\"
-        )  # Paths hold what Hydra's grammar rejects.
+        value = _literal(value)  # Paths hold characters that Hydra's grammar rejects.
     is_plain_key = equals and re.fullmatch(r"[\w.]+", key) and not key.startswith("hydra.")
     if not is_plain_key:
         return override
     # Known keys stay as typed, since Hydra lets only the same spelling replace an experiment's own sweep.
     return f"{key}={value}" if key in described_keys() else f"++{key}={value}"
+
+
+def _literal(value: Any) -> str:
+    """JSON is Hydra's grammar too, except that there a backslash stands for itself."""
+    return json.dumps(value, ensure_ascii=False).replace("\\\\", "\\")
 
 
 def _read(path: Path) -> Mapping[str, Any]:
@@ -88,7 +100,7 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         elif key in GROUPS:
             yield f"{key}={value}"
         else:
-            yield f"{key}={json.dumps(value, ensure_ascii=False)}".replace("\\\\", "\\")
+            yield f"{key}={_literal(value)}"
 
 
 @contextmanager

@@ -62,6 +62,8 @@ def _check_agreement(config: Config) -> None:
                 f"train.batch_size={train.batch_size} must be a multiple of "
                 f"train.steps_per_sample={train.steps_per_sample}."
             )
+    if config.replay.storage == "memmap" and config.device != "cpu":
+        raise ConfigError(f"replay.storage=memmap needs device=cpu; on {config.device} it accepts memory.")
     if capacity is not None and capacity < (least := train.num_envs * horizon):
         raise ConfigError(
             f"replay.capacity={capacity} counts transitions, and must be at least "
