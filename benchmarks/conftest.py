@@ -12,7 +12,6 @@ RESULTS = pytest.StashKey[list]()
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     config.option.benchmark_autosave = config.option.benchmark_autosave or "throughput"
-    config.option.benchmark_quiet = not config.option.verbose
     config.stash[RESULTS] = []
     # The peers get the allocator and the unchecked distributions too.
     process.keep_freed_memory()
@@ -26,7 +25,9 @@ def race(benchmark, request):
     return Race(benchmark, request.config.stash[RESULTS])
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_terminal_summary(terminalreporter, config):
+    yield  # After pytest-benchmark's own tables.
     if config.stash[RESULTS]:
         terminalreporter.section("throughput")
         terminalreporter.write_line(table(config.stash[RESULTS]))

@@ -31,8 +31,10 @@ aten = torch.ops.aten
 log = logging.getLogger(__name__)
 _tracing = contextvars.ContextVar("tracing", default=False)
 
+# Earlier releases cannot write C++ for a loop that fills a buffer, so there it is unrolled.
+_COMPILES_LOOPS = torch.__version__ >= "2.14"
 _RESHAPES = {view.default for view in (aten.alias, aten.detach, aten.expand, aten.view, aten._unsafe_view)}
-_INDUCTOR_OPTIONS = {
+_INDUCTOR_OPTIONS: dict[str, Any] = {
     "cpp.use_decompose_tanh": True,  # One exponential, in place of a slower exact routine.
     "pattern_matcher": False,  # It would undo `_affine`.
     # The rest only shorten compilation.
@@ -63,7 +65,8 @@ def scan(step: Callable[..., Tensors], carry: Tensor, inputs: Tensors, constants
     Compiled for the CPU it stays a loop, so compile time does not grow with its length. `step` must
     not need gradients, and must return tensors that share no memory.
     """
-    mode = proxy_tensor.get_proxy_mode() if _tracing.get() and carry.device.type == "cpu" else None
+    keeps_loop = _tracing.get() and _COMPILES_LOOPS and carry.device.type == "cpu"
+    mode = proxy_tensor.get_proxy_mode() if keeps_loop else None
     if mode is not None:
         return _record_loop(mode.tracer, step, carry, inputs, constants)
     history = []
@@ -233,7 +236,7 @@ def _library(graph: fx.GraphModule, inputs: list[Tensor]) -> Path:
 
 
 def _compile(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
-    from torch._inductor import aot_compile
+    from torch._inductor import aot_compile, list_options
     from torch._inductor.exc import CppCompileError, InductorError, InvalidCxxCompiler
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
@@ -248,7 +251,9 @@ def _compile(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
         torch.no_grad(),
         tracing(TracingContext(mode)),
     ):
-        options = {**_INDUCTOR_OPTIONS, "aot_inductor.output_path": f"{scratch}/graph.so"}
+        # Each release of torch has its own set of options, and ours only affect speed.
+        options = {name: _INDUCTOR_OPTIONS[name] for name in _INDUCTOR_OPTIONS.keys() & list_options()}
+        options["aot_inductor.output_path"] = f"{scratch}/graph.so"
         try:
             library = aot_compile(graph, fakes, options=options)
         except InductorError as error:

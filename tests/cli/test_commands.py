@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import hydra
 import pytest
-import yaml
 
 from tests.helpers import TINY, command, results, run_command
 from trl_crl import train as train_command
@@ -116,10 +116,9 @@ def test_a_job_on_a_launcher_equals_that_job_alone(launcher, tmp_path):
 
 @pytest.mark.slow
 def test_the_slurm_launcher_requeues():
-    shown = run_command(
-        "train", "hydra/launcher=slurm", "threads=3", "--cfg", "hydra", "-p", "hydra.launcher", "--resolve"
-    )
-    launcher = yaml.safe_load(shown.stdout)
+    with hydra.initialize_config_module("trl_crl.configs", version_base="1.3"):
+        settings = hydra.compose("config", ["hydra/launcher=slurm", "threads=3"], return_hydra_config=True)
+    launcher = settings.hydra.launcher
     assert launcher["_target_"].endswith("SlurmLauncher") and launcher["max_num_timeout"] > 0
     assert (launcher["cpus_per_task"], launcher["additional_parameters"]) == (3, {"requeue": True})
 

@@ -28,13 +28,12 @@ def separation(means: Tensor, goals: Tensor) -> float:
 
 def probe_distance(embeddings: Tensor, goals: Tensor) -> float:
     """How far off is the goal of the nearest known embedding, when half of each task's episodes are known."""
-    known, held_out = embeddings.chunk(2, 1)
-    # Exact distances: the quicker expansion cannot tell nearly collapsed embeddings apart.
-    exact = "donot_use_mm_for_euclid_dist"
-    nearest = torch.stack(
-        [torch.cdist(own, known.flatten(0, 1), compute_mode=exact).argmin(-1) for own in held_out]
-    )
-    return float((goals[nearest // known.shape[1]] - goals.unsqueeze(1)).norm(dim=-1).mean())
+    # Centred doubles, or the quick form of the distances could not tell nearly collapsed embeddings apart.
+    known, held_out = (embeddings.double() - embeddings.mean((0, 1))).chunk(2, 1)
+    parts = held_out.flatten(0, 1).split(256)
+    nearest = torch.cat([torch.cdist(part, known.flatten(0, 1)).min(-1).indices for part in parts])
+    guesses = goals[nearest.view(len(goals), -1) // known.shape[1]]
+    return float((guesses - goals.unsqueeze(1)).norm(dim=-1).mean())
 
 
 class Diagnostics:

@@ -61,29 +61,29 @@ class EpisodeBuffer(TensorDictReplayBuffer):
                 index, info = sampler.sample_batches(self.storage, batches, episodes)
             else:
                 index, info = sampler.sample(self.storage, batches * episodes)
-            stored = self.storage[:]
-            mask = stored["mask"]
+            columns = dict(self.storage.get(slice(None)).items(True, True))
+            mask = columns.pop("mask")
             index = (index[0] if isinstance(index, tuple) else index).to(mask.device).view(batches, episodes)
             length = _rows(mask, index).sum(-1)
             strata = uniform(self._rng, batches, episodes, steps).to(mask.device)
             strata += torch.arange(steps, device=mask.device)
             step = (strata * length.unsqueeze(-1) / steps).long()
 
-            transitions = stored.exclude("mask").flatten(0, 1)
             first = (index * mask.shape[1]).unsqueeze(-1)
-            places = {"steps": first + step}
+            parts = {"steps": self._read(columns, first + step)}
             if context:
-                places["context"] = first + torch.arange(context, device=mask.device)
-            parts = {name: self._read(transitions, place) for name, place in places.items()}
+                parts["context"] = self._read(columns, first + torch.arange(context, device=mask.device))
         parts["steps"]["step"] = step
         if "priority_weight" in info:
-            parts["steps"]["priority_weight"] = (
-                info["priority_weight"].view(batches, episodes, 1).expand_as(step)
-            )
+            weight = info["priority_weight"].view(batches, episodes, 1)
+            parts["steps"]["priority_weight"] = weight.expand_as(step)
         return TensorDict({**parts, "index": index, "length": length}, index.shape)
 
-    def _read(self, transitions: TensorDictBase, place: Tensor) -> TensorDictBase:
-        data = transitions.apply(lambda column: _rows(column, place), batch_size=place.shape)
+    def _read(self, columns: Mapping[Any, Tensor], place: Tensor) -> TensorDictBase:
+        """The transitions at `place`, which counts steps through all episodes."""
+        data = TensorDict(
+            {key: _rows(column.flatten(0, 1), place) for key, column in columns.items()}, place.shape
+        )
         return self.transform(data) if len(self.transform) else data
 
     @property
