@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -23,9 +25,14 @@ def python(*arguments, **environment):
     child = subprocess.Popen(
         [sys.executable, "-m", *map(str, arguments)], cwd=ROOT, env=os.environ | environment
     )
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss / 1024
+    peak = 0
+    # Not getrusage: a child's figure there starts from the size of the process that started it.
+    while child.poll() is None:
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text()):
+            peak = int(found[1])
+        time.sleep(0.05)
+    assert child.returncode == 0
+    return peak / 1024
 
 
 def train(folder, *overrides, **environment):

@@ -2,6 +2,7 @@
 
 import functools
 import timeit
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -54,7 +55,9 @@ def test_ours(race, agent, shape, precision):
 def test_ours_uncompiled(race, agent, shape):
     work, settings, count = prepare(agent, shape, "compile=false", "precision=fp32")
     learner = ours.trainer(settings, 20).learner
-    with FlopCounterMode(display=False) as counter:
+    counter = FlopCounterMode(display=False)
+    counter.mod_tracker = MagicMock(parents={"Global"})  # Its hooks on modules cannot handle TensorDicts.
+    with counter:
         learner.update(1)
     race(work, "`compile=false`", lambda: learner.update(count), count, "updates", rounds=3)
     race.record(Figure(work, "fp32 floor", peak_flops() / counter.get_total_flops(), "updates/s"))
