@@ -40,7 +40,7 @@ class DynamicsLoss(LossModule):
             {name: head for name, head in heads.items() if head is not None}
         )
         self.register_buffer("kl_weight", torch.tensor(float(kl_weight)))
-        read = [key for head in self.heads.values() for key in head.in_keys]
+        read = [key for head in heads.values() if head is not None for key in head.in_keys]
         self.in_keys = [*dict.fromkeys(read), ("next", "reward"), ("next", "observation")]
         self.out_keys = [*(f"loss_{name}" for name in self.heads), "loss_kl"]
 
