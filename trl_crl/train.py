@@ -23,7 +23,6 @@ def main() -> None:
         """Hydra calls this once a job: here, or on a cluster's worker."""
         launch, job = HydraConfig.get(), resolved(settings)
         in_sweep = launch.mode == RunMode.MULTIRUN
-        typed(job)  # Most mistakes show here, before the slow imports.
         if in_sweep and job["run_dir"] is not None and not OmegaConf.is_interpolation(settings, "run_dir"):
             job["runs_root"], job["run_dir"] = job["run_dir"], None
         if in_sweep and not launch.launcher["_target_"].endswith(".BasicLauncher"):
@@ -43,6 +42,8 @@ def main() -> None:
 
 
 def _run(jobs: list[dict[str, Any]], in_sweep: bool) -> None:
+    for job in jobs:
+        typed(job)  # Most mistakes show here, before the slow imports.
     process.prepare()
     from trl_crl.api import train_config
     from trl_crl.config.validation import validate

@@ -17,7 +17,7 @@ TWO_GOALS = (
     "network.hidden=[32,32]",
     "train.batch_size=128",
     "train.steps_per_sample=4",
-    "train.updates_per_episode=4",
+    "train.updates_per_episode=5",
     "sac.lr=0.005",
     "sac.target_entropy=0",
     "agent.min_std=0.1",
@@ -33,7 +33,9 @@ TWO_GOALS = (
 
 @pytest.mark.parametrize("name", RECURRENT)
 def test_reaches_both_goals(name, tmp_path):
-    assert train(*TWO_GOALS, f"agent={name}", f"run_dir={tmp_path}").summary["worst_task_error"] < 0.3
+    # SAC's own losses give an encoder a weaker signal than a reward model does.
+    own = ["agent.encoder_lr=0.015"] if name == "3rl" else []
+    assert train(*TWO_GOALS, *own, f"agent={name}", f"run_dir={tmp_path}").summary["worst_task_error"] < 0.3
 
 
 def test_sac_cannot(tmp_path):
