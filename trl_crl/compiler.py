@@ -79,9 +79,9 @@ def scan(step: Callable[..., Tensors], carry: Tensor, inputs: Tensors, constants
 class Compiled:
     """`function`, traced once for each shape of its arguments and from then on run as native code.
 
-    Tensors that the function closes over, such as
-    parameters, stay live: change them in place and the next call sees it. `state` lists those that the
-    function itself changes. It must draw no random numbers and not branch on a tensor's value.
+    Tensors that the function closes over, such as parameters, stay live: change them in place and the next
+    call sees it. `state` lists those that the function itself changes. It must draw no random numbers and
+    not branch on a tensor's value.
     """
 
     def __init__(self, function: Callable[..., Tensors], state: Tensors = ()) -> None:

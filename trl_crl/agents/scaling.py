@@ -6,6 +6,8 @@ import torch
 from tensordict import TensorDictBase
 from torch import Tensor, nn
 
+from trl_crl.modules.encoder import TRANSITION_KEYS
+
 
 class Scaling(nn.Module):
     """Divides each quantity by its typical size. `observation` is one size, or one for each entry."""
@@ -34,8 +36,8 @@ class Scaling(nn.Module):
         return [self.observe(observation), action, reward, self.observe(following)]
 
     def forward(self, transitions: TensorDictBase) -> TensorDictBase:
-        keys = ("observation", "action", ("next", "reward"), ("next", "observation"))
         scaled = transitions.copy()
-        for key, value in zip(keys, self.transition(*(transitions[key] for key in keys)), strict=True):
+        values = self.transition(*(transitions[key] for key in TRANSITION_KEYS))
+        for key, value in zip(TRANSITION_KEYS, values, strict=True):
             scaled[key] = value
         return scaled

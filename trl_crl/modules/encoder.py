@@ -11,6 +11,7 @@ from torch.nn.functional import leaky_relu
 from trl_crl.modules.gru import gru_sequence, gru_step
 
 ALL = slice(None)
+TRANSITION_KEYS = ("observation", "action", ("next", "reward"), ("next", "observation"))
 
 
 class Posterior(NamedTuple):
@@ -61,7 +62,7 @@ class GRUEncoder(TensorDictModuleBase):
         variational: bool = False,
     ) -> None:
         super().__init__()
-        self.in_keys = ["observation", "action", ("next", "reward"), ("next", "observation")]
+        self.in_keys = list(TRANSITION_KEYS)
         self.out_keys = ["embedding", ("next", "embedding")]
         self.copies, self.context, self.hidden, self.embedding = copies, context, hidden, embedding
         self.variational = variational
