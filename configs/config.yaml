@@ -6,6 +6,8 @@ defaults:
   - exploration: none
   - env: point
   - agent: rd
+  - optional tuned: ${env}-${agent}
+  - mitigation: none
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -26,6 +28,8 @@ agent:
   kl_weight: 0.03
   min_std: 0.01
   sample_embedding: true
+  scout_steps: 0
+  standardise: null
 
 replay:
   beta: 0.8

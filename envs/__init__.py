@@ -3,6 +3,6 @@
 from trl_crl.envs.base import GoalEnv
 from trl_crl.envs.point import PointReacher
 from trl_crl.envs.reacher import Reacher
-from trl_crl.envs.schedules import Schedule, rotate, shuffled
+from trl_crl.envs.schedules import Schedule, interleaved, rotate, shuffled
 
-__all__ = ["GoalEnv", "PointReacher", "Reacher", "Schedule", "rotate", "shuffled"]
+__all__ = ["GoalEnv", "PointReacher", "Reacher", "Schedule", "interleaved", "rotate", "shuffled"]

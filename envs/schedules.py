@@ -50,3 +50,21 @@ def shuffled(
     schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
     order = torch.randperm(tasks, generator=torch.Generator().manual_seed(seed))
     return replace(schedule, order=tuple(order.tolist()))
+
+
+class _Interleaved(Schedule):
+    def task(self, episode: int) -> int:
+        return self.order[episode % len(self.order)]
+
+
+def interleaved(
+    goal_radius: float,
+    tasks: int,
+    episodes_per_task: int,
+    start_angle: float = 0.0,
+    turns: float = 1.0,
+    seed: int = 0,
+) -> Schedule:
+    """The episodes of `shuffled`, with the task changing at each one. Blocks only space the evaluations."""
+    schedule = shuffled(goal_radius, tasks, episodes_per_task, start_angle, turns, seed)
+    return _Interleaved(schedule.goals, schedule.order, episodes_per_task)

@@ -19,7 +19,7 @@ from trl_crl.envs import GoalEnv, rotate
 from trl_crl.errors import ConfigError, RunError
 from trl_crl.evaluation import evaluate
 from trl_crl.runs.directory import RunDirectory
-from trl_crl.runs.files import append_rows
+from trl_crl.runs.files import append_rows, writing
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def train(*overrides: str) -> Result:
 def train_config(config: Config, *, in_sweep: bool = False) -> Result:
     run = RunDirectory(config.path)
     page = run.path / "report" / "index.html"
-    with _writing(run.path), run.claim(config.plain()), _threads(config.threads):
+    with writing(run.path), run.claim(config.plain()), _threads(config.threads):
         if run.finished:
             log.info("%s has already finished: nothing to do.", run.path)
             run.note_other_code()
@@ -121,23 +121,12 @@ def evaluate_run(
     ]
     digest = hashlib.sha256(points.numpy().tobytes()).hexdigest()[:6]
     out = out or run.path / "evaluations" / f"episode{run.episode}-goals-{digest}"
-    with _writing(out):
+    with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         (out / "scores.csv").unlink(missing_ok=True)
         append_rows(out / "scores.csv", rows)
         save_animation(out / "animation.gif", env, points, scores.observations, run.config.agent.name)
     return rows, out
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        place = error.filename or folder
-        raise RunError(
-            f"Cannot write {place}: {error.strerror or error}. Earlier checkpoints are intact."
-        ) from error
 
 
 @contextmanager

@@ -6,6 +6,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: range(111,121)
+      seed: range(200,210)
       env: point,reacher
       agent: sac,3rl,rd,srd,usrd,oracle

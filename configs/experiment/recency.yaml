@@ -6,6 +6,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: range(111,116)
+      seed: range(200,205)
       agent: rd
       replay.beta: 0,0.25,0.5,0.75,1

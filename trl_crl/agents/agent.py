@@ -2,12 +2,15 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from tensordict import TensorDict, TensorDictBase
 from torch import Tensor, nn
 
 from trl_crl.agents.scaling import Scaling
+from trl_crl.agents.scouting import scouting_actions
+from trl_crl.agents.standardiser import Standardiser
 from trl_crl.agents.wiring import Network, Role, Wiring
 from trl_crl.modules import Critic, GaussianHead, GRUEncoder, Posterior, make_actor
 from trl_crl.modules.actor import ActorNetwork
@@ -15,12 +18,24 @@ from trl_crl.modules.critic import TWINS
 from trl_crl.objectives import ConditionedSACLoss, DynamicsLoss
 
 
+class Conditioned(NamedTuple):
+    """A batch of windows, its encoders' posteriors, and its steps as SAC reads them: scaled and embedded."""
+
+    windows: TensorDictBase
+    posteriors: Posterior | None
+    steps: TensorDictBase
+
+
 class Agent(nn.Module):
     """SAC whose actor and critics also see embeddings, from the encoders that `roles` describes.
 
     `make_encoder(observations, actions, copies=...)` builds those. `task_size` above 0 makes an oracle, which
     reads "task" instead. With `sample_embedding`, SAC gets samples from a variational encoder, not its mean.
+    Every episode opens with `scout_steps` fixed actions, in training and in evaluation. With `standardise`,
+    the encoders read through a `Standardiser` with that floor.
     """
+
+    scouting: Tensor
 
     def __init__(
         self,
@@ -39,6 +54,8 @@ class Agent(nn.Module):
         kl_weight: float = 0.01,
         min_std: float = 0.01,
         sample_embedding: bool = True,
+        scout_steps: int = 0,
+        standardise: float | None = None,
     ) -> None:
         super().__init__()
         self.wiring = wiring = Wiring(roles)
@@ -46,6 +63,9 @@ class Agent(nn.Module):
             raise ValueError("encoders must feed both the actor and the critics, and not go with sees_task")
         self.observations, self.actions, self.task_size = observations, actions, task_size
         self.scaling = scaling = scaling or Scaling()
+        if scout_steps and not roles:
+            raise ValueError("scout_steps needs an encoder, to read what the scouting finds")
+        self.register_buffer("scouting", scouting_actions(scout_steps, actions, scaling.action))
         self.encoder = encoder = (
             make_encoder(observations=observations, actions=actions, copies=len(wiring.copies))
             if roles
@@ -53,6 +73,11 @@ class Agent(nn.Module):
         )
         self.target_encoder = (
             copy.deepcopy(encoder).requires_grad_(False) if encoder and wiring.tracked else None
+        )
+        self.standardiser = (
+            Standardiser(encoder.context, observations, actions, standardise)
+            if encoder and standardise
+            else None
         )
         self.samples_embedding = bool(encoder and encoder.variational and sample_embedding)
 
@@ -123,6 +148,7 @@ class Agent(nn.Module):
     def weights(self) -> dict[str, Tensor]:
         """Every network's live tensors, under names that do not depend on TorchRL's internals."""
         groups = self.parameter_groups() | self.target_groups()
+        groups["standardiser"] = dict(self.standardiser.named_buffers()) if self.standardiser else {}
         return {
             f"{group}.{name}": tensor.detach() for group in groups for name, tensor in groups[group].items()
         }
@@ -133,6 +159,11 @@ class Agent(nn.Module):
             raise ValueError("the stored weights do not fit this agent's networks")
         for name, tensor in own.items():
             tensor.copy_(weights[name])
+
+    def observe(self, episodes: TensorDictBase) -> None:
+        """Call this with each batch of training episodes [N, T]."""
+        if self.standardiser:
+            self.standardiser.observe(self.scaling(episodes))
 
     def draw_noise(self, shape: torch.Size, generator: torch.Generator) -> TensorDictBase:
         """All the randomness of updates on steps of `shape`."""
@@ -147,15 +178,18 @@ class Agent(nn.Module):
             noise["prefix"] = torch.rand(shape, generator=generator, device=generator.device)
         return TensorDict(noise, shape)
 
-    def losses(self, batch: TensorDictBase) -> tuple[TensorDictBase, Tensor]:
+    def losses(
+        self,
+        batch: TensorDictBase,
+        extras: Mapping[str, Callable[["Agent", Conditioned], Tensor]] | None = None,
+    ) -> tuple[TensorDictBase, Tensor]:
         """Scalar terms, of which those named "loss_*" are to be summed, and each episode's TD error.
 
         `batch` has "sac", one batch from `EpisodeBuffer.sample_windows`; "noise", from `draw_noise`; and
-        "dynamics" if that loss has a batch of its own.
+        "dynamics" if that loss has a batch of its own. Each of `extras` adds a loss on SAC's batch.
         """
-        windows, noise = batch["sac"], batch["noise"]
-        posteriors = self._posteriors(windows)
-        steps = self._sac_inputs(windows, posteriors, noise)
+        noise = batch["noise"]
+        windows, posteriors, steps = conditioned = self.condition(batch["sac"], noise)
         terms = self.sac(steps)
         if self.dynamics:
             if "dynamics" in batch:
@@ -163,15 +197,29 @@ class Agent(nn.Module):
                 posteriors = self._posteriors(windows)
             assert posteriors is not None
             terms.update(self.dynamics(self._dynamics_inputs(windows, posteriors, noise)))
+        for name, extra in (extras or {}).items():
+            terms[f"loss_mitigation_{name}"] = extra(self, conditioned)
         return terms, steps["td_error"].mean(-1)
+
+    def condition(self, windows: TensorDictBase, noise: TensorDictBase) -> Conditioned:
+        posteriors = self._posteriors(windows)
+        return Conditioned(windows, posteriors, self._sac_inputs(windows, posteriors, noise))
 
     def embed(self, episodes: TensorDictBase) -> Tensor:
         """The mean embedding that the actor sees once it has read the context of episodes [B, T]."""
         assert self.encoder is not None
-        return self.wiring.route(self.encoder.posteriors(self.scaling(episodes)).mean[:, -1], "actor")
+        return self.wiring.route(
+            self.encoder.posteriors(self.history(self.scaling(episodes))).mean[:, -1], "actor"
+        )
+
+    def history(self, scaled: TensorDictBase) -> TensorDictBase:
+        """What the encoders read of scaled episodes [B, T]."""
+        return self.standardiser(scaled) if self.standardiser else scaled
 
     def _posteriors(self, windows: TensorDictBase) -> Posterior | None:
-        return self.encoder.posteriors(self.scaling(windows["context"])) if self.encoder else None
+        return (
+            self.encoder.posteriors(self.history(self.scaling(windows["context"]))) if self.encoder else None
+        )
 
     def _sac_inputs(
         self, windows: TensorDictBase, posteriors: Posterior | None, noise: TensorDictBase
@@ -194,24 +242,19 @@ class Agent(nn.Module):
         elif posteriors is not None:
             unit = noise["embedding"] if self.samples_embedding else None
             now, later = (posteriors.after(raw["step"] + shift).sample(unit) for shift in (0, 1))
-            self._condition(steps, now, now)
-            self._condition(following, later, self._target_embeddings(windows, later, unit))
+            self.wiring.write(steps, now, now)
+            self.wiring.write(following, later, self._target_embeddings(windows, later, unit))
         return steps
 
     def _target_embeddings(self, windows: TensorDictBase, online: Tensor, unit: Tensor | None) -> Tensor:
         if self.target_encoder is None:
             return online
         tracked = slice(self.wiring.tracked)
-        posteriors = self.target_encoder.posteriors(self.scaling(windows["context"]), tracked)
+        posteriors = self.target_encoder.posteriors(self.history(self.scaling(windows["context"])), tracked)
         lagging = posteriors.after(windows["steps", "step"] + 1).sample(
             None if unit is None else unit[..., tracked, :]
         )
         return torch.cat([lagging, online[..., tracked.stop :, :]], -2)
-
-    def _condition(self, steps: TensorDictBase, for_actor: Tensor, for_critics: Tensor) -> None:
-        steps["embedding"] = self.wiring.route(for_actor, "actor")
-        rows = [self.wiring.route(for_critics, "critic", twin) for twin in range(TWINS)]
-        steps["critic_embedding"] = torch.stack(rows, -2)
 
     def _dynamics_inputs(
         self, windows: TensorDictBase, posteriors: Posterior, noise: TensorDictBase
@@ -220,7 +263,12 @@ class Agent(nn.Module):
         steps = self.scaling(windows["steps"])
         # Any step of an episode is predicted from any prefix, so every embedding used in acting is trained.
         longest = windows["length"].clamp(max=self.context).unsqueeze(-1)
-        posterior = posteriors.after((noise["prefix"] * (longest + 1)).long())
+        if len(self.scouting):  # The actor first acts once the scouting is over.
+            shortest = longest.clamp(max=len(self.scouting))
+            prefix = shortest + noise["prefix"] * (longest - shortest + 1)
+        else:
+            prefix = noise["prefix"] * (longest + 1)
+        posterior = posteriors.after(prefix.long())
         embeddings = posterior.sample(noise.get("embedding", None))
         for name in self.dynamics.heads:
             steps[f"{name}_embedding"] = self.wiring.route(embeddings, name)

@@ -15,15 +15,20 @@ class Exploration:
 
 
 class Openings(Exploration):
-    """A `share` of episodes open with 1 to `max_steps` steps of one random action within ±`amplitude`."""
+    """A `share` of episodes open with 1 to `max_steps` steps of one random action within ±`amplitude`.
 
-    def __init__(self, share: float = 0.2, max_steps: int = 11, amplitude: float = 1.0) -> None:
+    They begin at step `after`, so that they can leave an agent's scouting alone.
+    """
+
+    def __init__(
+        self, share: float = 0.2, max_steps: int = 11, amplitude: float = 1.0, after: int = 0
+    ) -> None:
         for name, value in (("share", share), ("amplitude", amplitude)):
             if not 0 <= value <= 1:
                 raise ValueError(f"{name} must be between 0 and 1, not {value}")
         if max_steps < 1:
             raise ValueError(f"max_steps must be at least 1, not {max_steps}")
-        self.share, self.max_steps, self.amplitude = share, max_steps, amplitude
+        self.share, self.max_steps, self.amplitude, self.after = share, max_steps, amplitude, after
 
     def begin(self, num_envs: int, actions: int, generator: torch.Generator) -> None:
         draws = torch.rand(num_envs, 2 + actions, generator=generator, device=generator.device)
@@ -32,5 +37,6 @@ class Openings(Exploration):
         self._action = (2 * direction - 1) * self.amplitude
 
     def __call__(self, tensordict: TensorDictBase) -> TensorDictBase:
-        opening = tensordict.get("step_count") < self._steps
+        step = tensordict.get("step_count") - self.after
+        opening = (step >= 0) & (step < self._steps)
         return tensordict.set("action", torch.where(opening, self._action, tensordict.get("action")))

@@ -20,15 +20,22 @@ class Policy(TensorDictModuleBase):
     "next", from where TorchRL would silently drop it unless the env declares it.
     """
 
+    scouting: Tensor
+
     def __init__(
         self, agent: Agent, *, generator: torch.Generator | None = None, compile: bool = False
     ) -> None:
         super().__init__()
         self.actor, self.encoder, self.scaling = agent.actor, agent.encoder, agent.scaling
         self.wiring, self.generator, self.actions = agent.wiring, generator, agent.actions
+        self.standardiser = agent.standardiser
+        self.register_buffer("scouting", agent.scouting)
         self.in_keys = ["observation", *(["task"] if agent.task_size else [])]
         self.out_keys = ["action"]
-        self._noise_size, self._memory_sizes = agent.actions, [agent.observations, 0]
+        self._noise_size, self._memory_sizes = (
+            agent.actions,
+            [agent.observations, 0, 1 if agent.standardiser else 0],
+        )
         if self.encoder:
             self.in_keys += ["last_action", "last_reward", "step_count", "memory"]
             self.out_keys += ["embedding", "memory"]
@@ -72,7 +79,12 @@ class Policy(TensorDictModuleBase):
         else:
             carried, conditions = [], [task.to(noise.dtype) / self.scaling.task for task in others]
         moments = self.actor.moments(self.scaling.observe(observation), *conditions)
-        return [SquashedGaussian(*moments, noise[:, : self.actions]).rsample(), *carried]
+        action = SquashedGaussian(*moments, noise[:, : self.actions]).rsample()
+        if steps := len(self.scouting):
+            step_count = others[2]
+            scouting = self.scouting[step_count[:, 0].clamp(max=steps - 1)]
+            action = torch.where(step_count < steps, scouting, action)
+        return [action, *carried]
 
     def _remember(
         self,
@@ -83,14 +95,20 @@ class Policy(TensorDictModuleBase):
         step_count: Tensor,
         memory: Tensor,
     ) -> list[Tensor]:
-        """The embedding, and the next memory: this observation, then the encoders' states."""
+        """The embedding, and the next memory: this observation, the encoders' states, any reward they need."""
         encoder = self.encoder
         assert encoder is not None
-        previous, state = memory.split(self._memory_sizes, -1)
+        previous, state, earlier_reward = memory.split(self._memory_sizes, -1)
         state = state.unflatten(-1, (encoder.copies, -1))
-        stepped = encoder.step(state, *self.scaling.transition(previous, action, reward, observation))
+        transition = self.scaling.transition(previous, action, reward, observation)
+        kept = []
+        if self.standardiser:
+            kept = [torch.where(step_count == 0, 0, transition[2])]
+            step = (step_count[:, 0] - 1).clamp(0, encoder.context - 1)
+            transition = self.standardiser.transition(step, earlier_reward, *transition)
+        stepped = encoder.step(state, *transition)
         count = step_count.unsqueeze(-1)
         state = torch.where(count == 0, 0, torch.where(count <= encoder.context, stepped, state))
         unit = noise.unflatten(-1, (encoder.copies, -1)) if noise.numel() else None
         embedding = self.wiring.route(encoder.read(state).sample(unit), "actor")
-        return [embedding, torch.cat([observation.to(state.dtype), state.flatten(1)], -1)]
+        return [embedding, torch.cat([observation.to(state.dtype), state.flatten(1), *kept], -1)]

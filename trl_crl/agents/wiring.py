@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
+from tensordict import TensorDictBase
 from torch import Tensor
 
 from trl_crl.modules.critic import TWINS
@@ -55,3 +56,9 @@ class Wiring:
             part = embeddings[..., number, :]
             parts.append(part if network in self.copies[number][0].trained_by else part.detach())
         return torch.cat(parts, -1)
+
+    def write(self, steps: TensorDictBase, for_actor: Tensor, for_critics: Tensor) -> None:
+        """Set the entries from which the actor and the critics read their embeddings."""
+        steps["embedding"] = self.route(for_actor, "actor")
+        rows = [self.route(for_critics, "critic", twin) for twin in range(TWINS)]
+        steps["critic_embedding"] = torch.stack(rows, -2)

@@ -10,12 +10,13 @@ from torchrl.data import LazyMemmapStorage, LazyTensorStorage
 from torchrl.data.replay_buffers import Sampler
 
 from trl_crl.agents import Agent, Exploration, Policy, Role, Scaling
-from trl_crl.config.parts import blaming, build
+from trl_crl.config.parts import blaming, build, locate
 from trl_crl.config.schema import Config
 from trl_crl.envs import GoalEnv, Schedule
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
 from trl_crl.hardware import has_fast_bf16
+from trl_crl.mitigations import Mitigation
 from trl_crl.replay import EpisodeBuffer
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.monitors import ExternalLogger, Monitor, Progress
@@ -24,7 +25,7 @@ from trl_crl.training.assessor import Assessor
 
 # Below this width, the casts to and from bf16 outweigh the products that they speed up.
 BF16_MIN_WIDTH = 128
-STREAMS = ("weights", "training", "diagnostics", "schedule")
+STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation")
 
 
 def stream_seed(config: Config, stream: str) -> int:
@@ -59,7 +60,7 @@ def make_schedule(config: Config) -> Schedule:
 
 
 def make_exploration(config: Config) -> Exploration:
-    return build(config.exploration, "exploration")
+    return build(config.exploration, "exploration", after=config.agent.scout_steps)
 
 
 def replay_episodes(config: Config, schedule: Schedule) -> int:
@@ -84,27 +85,47 @@ def make_buffer(config: Config, episodes: int, generator: torch.Generator) -> Ep
     )
 
 
+def make_roles(config: Config) -> list[Role]:
+    """The agent's encoders. Dynamics heads that only a mitigation needs read the actor's, and train none."""
+    encoders = config.agent.encoders
+    fed = {network for role in encoders.values() for network in role.feeds}
+    classes = [locate(part, f"mitigation.{name}") for name, part in config.mitigation.items()]
+    lacking = sorted({network for kind in classes for network in getattr(kind, "needs", ())} - fed)
+    roles = []
+    for name, role in encoders.items():
+        feeds = [*role.feeds, *(lacking if "actor" in role.feeds else [])]
+        with blaming(f"agent.encoders.{name}"):
+            roles.append(Role(tuple(feeds), tuple(role.trained_by), role.per_critic))
+    return roles
+
+
 def make_agent(config: Config, env: GoalEnv) -> Agent:
     agent, (observations, actions) = config.agent, sizes(env)
     if isinstance(config.scaling.observation, list) and len(config.scaling.observation) != observations:
         raise ConfigError(f"scaling.observation must be one number, or {observations} of them.")
-    roles = []
-    for name, role in agent.encoders.items():
-        with blaming(f"agent.encoders.{name}"):
-            roles.append(Role(tuple(role.feeds), tuple(role.trained_by), role.per_critic))
     with torch.random.fork_rng(devices=[]), blaming("agent"):
         torch.default_generator.manual_seed(stream_seed(config, "weights"))
         return Agent(
             observations,
             actions,
-            roles=roles,
+            roles=make_roles(config),
             make_encoder=functools.partial(build, agent.encoder, "agent.encoder"),
             task_size=env.observation_spec["task"].shape[-1] if agent.sees_task else 0,
             scaling=Scaling(**dict(config.scaling), task=config.env.goal_radius),
             **dict(config.network),
             **config.sac.model_dump(include={"gamma", "target_entropy", "alpha_init"}),
-            **agent.model_dump(include={"kl_weight", "min_std", "sample_embedding"}),
+            **agent.model_dump(
+                include={"kl_weight", "min_std", "sample_embedding", "scout_steps", "standardise"}
+            ),
         ).to(config.device)
+
+
+def make_mitigations(config: Config, agent: Agent) -> dict[str, Mitigation]:
+    seed = stream_seed(config, "mitigation")
+    return {
+        name: build(part, f"mitigation.{name}", agent=agent, seed=seed, key=name).to(config.device)
+        for name, part in config.mitigation.items()
+    }
 
 
 def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
@@ -123,6 +144,7 @@ def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
         tau=config.sac.tau,
         compile=config.compile,
         precision=precision(config),
+        mitigations=make_mitigations(config, agent),
     )
 
     evaluation, diagnostics = config.evaluation, None

@@ -21,7 +21,7 @@ from trl_crl.config.schema import described_keys
 from trl_crl.errors import ConfigError
 
 CONFIG_MODULE = "trl_crl.configs"
-GROUPS = ("env", "schedule", "agent", "replay", "exploration", "experiment")
+GROUPS = ("env", "schedule", "agent", "replay", "exploration", "mitigation", "experiment")
 
 OmegaConf.register_new_resolver(
     "trl_crl.on_gpu", lambda device, yes, no: yes if "cuda" in str(device).lower() else no, replace=True
@@ -63,8 +63,9 @@ def _respelled(override: str) -> str:
     key, equals, value = override.partition("=")
     if key.lstrip("+") in GROUPS:
         key = key.lstrip("+")
-        names = (name.lower() if name.lower() in choices(key) else name for name in value.split(","))
-        return f"{key}={','.join(names)}"
+        known = choices(key)
+        names = re.split(r"([][,])", value)
+        return f"{key}={''.join(name.lower() if name.lower() in known else name for name in names)}"
     if key in ("run_dir", "runs_root") and not re.search(r"""^null$|[,'"$]""", value):
         value = _literal(value)  # Paths hold characters that Hydra's grammar rejects.
     is_plain_key = equals and re.fullmatch(r"[\w.]+", key) and not key.startswith("hydra.")
@@ -96,9 +97,11 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             if key in GROUPS and value.get("name") in choices(key):
                 yield f"{key}={value['name']}"
+            if key == "mitigation" and (known := [name for name in value if name in choices(key)]):
+                yield f"{key}=[{','.join(known)}]"
             yield from _flattened(value, f"{key}.")
         elif key in GROUPS:
-            yield f"{key}={value}"
+            yield f"{key}=[{','.join(map(str, value))}]" if isinstance(value, list) else f"{key}={value}"
         else:
             yield f"{key}={_literal(value)}"
 

@@ -16,10 +16,10 @@ from trl_crl.errors import ConfigError
 # Arguments that the run supplies to any part that takes them.
 SUPPLIED = (
     "num_envs", "reveal_task", "compile", "device", "dtype", "seed", "goal_radius", "horizon",
-    "items", "rest", "observations", "actions", "copies",
+    "items", "rest", "observations", "actions", "copies", "agent", "key", "after",
 )  # fmt: skip
 # What a stored config may name without the user's leave. Nothing in these touches files or processes.
-SAFE_MODULES = ("trl_crl.agents.", "trl_crl.envs.", "trl_crl.modules.", "trl_crl.replay.")
+SAFE_MODULES = tuple(f"trl_crl.{name}." for name in ("agents", "envs", "mitigations", "modules", "replay"))
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def checked_options(part: Part, key: str, allowed: tuple[str, ...] | None = None
     return options
 
 
-def build(part: Part, key: str, **supplied: Any) -> Any:
+def build(part: Part, key: str, /, **supplied: Any) -> Any:
     builder = locate(part, key)
     offered = {**part.model_dump(exclude={"name", "target"}), **supplied}
     takes = _parameters(builder)

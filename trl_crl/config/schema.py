@@ -21,6 +21,11 @@ def about(text: str, **limits: Any) -> Any:
     return Field(description=text, **limits)
 
 
+def optional(text: str, default: Any, **limits: Any) -> Any:
+    """A key that a run stores, and names its directory after, only when it is in use."""
+    return about(text, default=default, exclude_if=lambda value: value == default, **limits)
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -76,6 +81,10 @@ class AgentConfig(Section):
     kl_weight: float = about("weight of the KL term, at least 0", ge=0)
     min_std: Positive = about("least standard deviation of the dynamics heads, in scaled units")
     sample_embedding: bool = about("whether SAC gets samples of a variational embedding, or its mean")
+    scout_steps: int = optional("fixed actions that open every episode, 0 to the horizon", 0, ge=0)
+    standardise: Positive | None = optional(
+        "standardise the encoders' inputs step by step, with this least deviation; null does not", None
+    )
 
 
 class ScalingConfig(Section):
@@ -121,6 +130,7 @@ class Config(Section):
     agent: AgentConfig
     replay: ReplayConfig
     exploration: Part
+    mitigation: dict[str, Part] = optional("the mitigations in use, by name", {})
     scaling: ScalingConfig
     network: NetworkConfig
     sac: SACConfig

@@ -30,7 +30,7 @@ def _explained(error: ValidationError) -> ConfigError:
         }
         return unknown_key(key, siblings or RoleConfig.model_fields)
     owner = next((name for name in described if f"{key}.".startswith(f"{name}.")), None)
-    key = key if owner in (None, "agent.encoders") else str(owner)
+    key = key if owner in (None, "agent.encoders", "mitigation") else str(owner)
     stated = (
         f"{key} is missing" if problem["type"] == "missing" else f"{key}={problem['input']}: {problem['msg']}"
     )
@@ -50,6 +50,7 @@ def _check_agreement(config: Config) -> None:
     if config.agent.encoders:
         limited = {
             "agent.encoder.context": config.agent.encoder.context,
+            "agent.scout_steps": config.agent.scout_steps,
             "train.steps_per_sample": train.steps_per_sample,
         }
         for key, steps in limited.items():

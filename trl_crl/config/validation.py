@@ -22,6 +22,8 @@ def parse(settings: Mapping[str, Any], allowed: tuple[str, ...] | None = None) -
     for key in ("env", "schedule", "replay", "exploration"):
         plain[key] |= checked_options(getattr(config, key), key, allowed)
     plain["agent"]["encoder"] |= checked_options(config.agent.encoder, "agent.encoder", allowed)
+    for name, part in config.mitigation.items():
+        plain["mitigation"][name] |= checked_options(part, f"mitigation.{name}", allowed)
     return typed(plain)
 
 
@@ -36,7 +38,7 @@ def validate(settings: Mapping[str, Any]) -> Config:
     # Constructors know their own limits.
     builders.make_exploration(config)
     builders.make_buffer(config, 1, torch.Generator())
-    builders.make_agent(config, env)
+    builders.make_mitigations(config, builders.make_agent(config, env))
     return config
 
 

@@ -3,11 +3,14 @@
 from trl_crl.replay.buffer import EpisodeBuffer
 from trl_crl.replay.mixture import MixtureSampler
 from trl_crl.replay.recency import DecaySampler, WindowSampler, prioritised_mixture, recency_mixture
+from trl_crl.replay.reservoir import ReservoirMixture, ReservoirWriter
 
 __all__ = [
     "DecaySampler",
     "EpisodeBuffer",
     "MixtureSampler",
+    "ReservoirMixture",
+    "ReservoirWriter",
     "WindowSampler",
     "prioritised_mixture",
     "recency_mixture",

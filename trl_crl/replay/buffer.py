@@ -25,7 +25,8 @@ class EpisodeBuffer(TensorDictReplayBuffer):
 
     def __init__(self, *, loss_samplers: Mapping[str, Sampler] | None = None, **options: Any) -> None:
         # TorchRL's default writer would store an index beside every transition.
-        super().__init__(**{"writer": RoundRobinWriter, **options})
+        writer = getattr(options.get("sampler"), "make_writer", RoundRobinWriter)
+        super().__init__(**{"writer": writer, **options})
         self.loss_samplers = dict(loss_samplers or {})
         for sampler in self.loss_samplers.values():
             sampler._rng = self._rng
@@ -78,6 +79,10 @@ class EpisodeBuffer(TensorDictReplayBuffer):
             weight = info["priority_weight"].view(batches, episodes, 1)
             parts["steps"]["priority_weight"] = weight.expand_as(step)
         return TensorDict({**parts, "index": index, "length": length}, index.shape)
+
+    def overwrite(self, key: str, slots: Tensor, values: Tensor) -> None:
+        """Replace one entry of the episodes stored at `slots`, leaving their age and priority alone."""
+        self.storage.get(slice(None))[key][slots] = values
 
     def _read(self, columns: Mapping[Any, Tensor], place: Tensor) -> TensorDictBase:
         """The transitions at `place`, which counts steps through all episodes."""

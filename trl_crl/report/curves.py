@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from trl_crl.report.groups import Group
 from trl_crl.report.labels import short_labels
 from trl_crl.report.measures import MEASURES, estimate
+from trl_crl.report.optimum import Optimum
 from trl_crl.report.runs import Run
-from trl_crl.report.style import LineStyle, Plot, legend_panels, line_styles
+from trl_crl.report.style import OPTIMUM, LineStyle, Plot, legend_panels, line_styles
 
 Curve = Callable[[Run], pd.Series]  # a run's values, by training episode
 Styles = dict[Group, LineStyle]
@@ -22,7 +23,7 @@ CURVE_POINTS = 200
 WINDOWS_PER_RUN = 40
 
 
-def comparison_plots(groups: Sequence[Group]) -> Iterator[Plot]:
+def comparison_plots(groups: Sequence[Group], optimum: Optimum | None = None) -> Iterator[Plot]:
     styles = dict(zip(groups, line_styles([group.agent for group in groups]), strict=True))
     window = max(1, max(len(group.drawn[0].episodes) for group in groups) // WINDOWS_PER_RUN)
     yield from _curve_plot(
@@ -31,6 +32,7 @@ def comparison_plots(groups: Sequence[Group]) -> Iterator[Plot]:
         "Error (goal radii)",
         {"": partial(_training_error, window=window)},
         styles,
+        optimal=[optimum.errors.mean()] if optimum else [],
     )
     yield from _curve_plot(
         "evaluation-return",
@@ -42,6 +44,7 @@ def comparison_plots(groups: Sequence[Group]) -> Iterator[Plot]:
             "Worst task": partial(_evaluation_return, over_tasks="min"),
         },
         styles,
+        optimal=[optimum.returns.max(), optimum.returns.mean(), optimum.returns.min()] if optimum else [],
         from_zero=False,
     )
     yield from _curve_plot(
@@ -76,7 +79,13 @@ def _diagnostic(run: Run, column: str) -> pd.Series:
 
 
 def _curve_plot(
-    name: str, caption: str, y_label: str, curves: dict[str, Curve], styles: Styles, from_zero: bool = True
+    name: str,
+    caption: str,
+    y_label: str,
+    curves: dict[str, Curve],
+    styles: Styles,
+    optimal: Sequence[float] = (),
+    from_zero: bool = True,
 ) -> Iterator[Plot]:
     """One panel for each curve. Yields nothing when no group has data."""
     tables = {
@@ -88,6 +97,7 @@ def _curve_plot(
     if not groups:
         return
     entries = [(group.legend, styles[group]) for group in groups]
+    entries += [("optimum", OPTIMUM)] if optimal else []
     figure, panels = legend_panels(entries, rows=len(curves), height=1.7 if len(curves) == 1 else 0.85)
     bands = []
     for axes, title in zip(panels, curves, strict=True):
@@ -98,6 +108,8 @@ def _curve_plot(
             _draw_line(axes, episodes, mean, styles[group])
             if len(group.drawn) > 1:
                 bands.append((axes, episodes, mean - margin, mean + margin, styles[group]["color"]))
+    for axes, level in zip(panels, optimal, strict=False):
+        axes.axhline(level, **OPTIMUM)
     # The means set the scale: with two seeds an interval is wide enough to flatten every curve.
     panels[0].margins(y=0.1)
     low, high = panels[0].get_ylim()

@@ -1,11 +1,12 @@
 """Short names that tell configs apart."""
 
+import re
 from collections.abc import Sequence
 
 from trl_crl.report.runs import Settings, one_line
 
 # Choosing an agent sets these, so between two agents a difference in them goes without saying.
-SET_BY_AGENT = ("agent.", "replay.")
+SET_BY_AGENT = ("agent.", "replay.", "mitigation.")
 
 
 def differing_keys(configs: Sequence[Settings]) -> list[str]:
@@ -13,25 +14,33 @@ def differing_keys(configs: Sequence[Settings]) -> list[str]:
     return [key for key in keys if len({config.get(key) for config in configs}) > 1]
 
 
+def method(config: Settings) -> str:
+    """The agent's name, and those of its mitigations."""
+    added = [str(value) for key, value in config.items() if re.fullmatch(r"mitigation\.[^.]+\.name", key)]
+    return " + ".join([config["agent.name"], *sorted(added)])
+
+
 def short_labels(configs: Sequence[Settings]) -> list[str]:
-    """For each config, its agent's name and the fewest settings that set it apart."""
+    """For each config, its method and the fewest settings that set it apart."""
     differing = differing_keys(configs)
     shared = _telling_keys(configs, [key for key in differing if not key.startswith(SET_BY_AGENT)])
     own = {
         agent: _telling_keys(
-            [config for config in configs if config["agent.name"] == agent],
+            [config for config in configs if method(config) == agent],
             [key for key in differing if key.startswith(SET_BY_AGENT)],
         )
-        for agent in {config["agent.name"] for config in configs}
+        for agent in set(map(method, configs))
     }
     all_keys = {key for config in configs for key in config}
     short = {key: _shorten(key, all_keys) for key in differing}
     labels = []
     for config in configs:
-        agent = config["agent.name"]
+        agent = method(config)
         words = [agent, *(f"{short[key]}={config[key]}" for key in own[agent] + shared if key in config)]
         if config.get("agent.sees_task"):
             words.append("(given the task)")
+        if any(value for key, value in config.items() if key.endswith(".sees_boundaries")):
+            words.append("(told the boundaries)")
         labels.append(one_line(" ".join(words)))
     return labels
 

@@ -10,8 +10,10 @@ from typing import Any
 import jinja2
 
 from trl_crl.report import tables
+from trl_crl.report.archive import unpacked
 from trl_crl.report.curves import comparison_plots
 from trl_crl.report.groups import Group, group_runs, notices
+from trl_crl.report.optimum import Optimum, load_optima, optimum_of
 from trl_crl.report.runs import ReportError, load_runs, one_line
 from trl_crl.report.style import Plot, paper_style
 from trl_crl.report.task_views import task_plots
@@ -23,11 +25,13 @@ MAX_GROUPS_BY_TASK = 12
 
 
 def write_report(dirs: Sequence[Path], out: Path) -> Path:
-    """Report on every run under `dirs`, and return the path of the page in `out`.
+    """Report on every run in the folders and archives `dirs`, and return the path of the page in `out`.
 
     Whatever the page warns of is also logged. Raises `ReportError` if no report can be made.
     """
-    runs, damaged = load_runs([Path(folder) for folder in dirs])
+    with unpacked([Path(folder) for folder in dirs]) as folders:
+        runs, damaged = load_runs(folders)
+        optima = list(load_optima(folders))
     envs = group_runs(runs)
     warnings = [one_line(f"{path} is damaged and left out: {cause}") for path, cause in damaged.items()]
     warnings += [notice for env, groups in envs.items() for notice in notices(env, groups)]
@@ -46,7 +50,7 @@ def write_report(dirs: Sequence[Path], out: Path) -> Path:
         run_table.write_csv(out / "runs.csv")
         with paper_style():
             sections = [
-                _write_section(env, groups, out / stem)
+                _write_section(env, groups, optima, out / stem)
                 for (env, groups), stem in zip(envs.items(), _file_stems(envs), strict=True)
             ]
         html = templates.get_template("page.html").render(
@@ -60,9 +64,10 @@ def write_report(dirs: Sequence[Path], out: Path) -> Path:
     return page
 
 
-def _write_section(env: str, groups: list[Group], folder: Path) -> dict[str, Any]:
+def _write_section(env: str, groups: list[Group], optima: list[Optimum], folder: Path) -> dict[str, Any]:
     folder.mkdir(exist_ok=True)
-    measures, comparisons = tables.group_estimates(groups), tables.paired_differences(groups)
+    optimum = optimum_of([run for group in groups for run in group.drawn], optima)
+    measures, comparisons = tables.group_estimates(groups, optimum), tables.paired_differences(groups)
     seeds, settings = tables.seed_table(groups), tables.settings_table(groups)
     files = {
         "measures": measures.long(),
@@ -80,7 +85,7 @@ def _write_section(env: str, groups: list[Group], folder: Path) -> dict[str, Any
         "comparisons": comparisons.by_family(),
         "seeds": seeds,
         "settings": settings,
-        "figures": [_write_plot(plot, folder, plot.name) for plot in comparison_plots(groups)],
+        "figures": [_write_plot(plot, folder, plot.name) for plot in comparison_plots(groups, optimum)],
         "by_task": [
             (group.legend, [_write_plot(plot, folder, f"{plot.name}-{stem}") for plot in task_plots(group)])
             for group, stem in zip(by_task, _file_stems(group.label for group in by_task), strict=True)

@@ -117,15 +117,15 @@ def _runs_under(root: Path) -> list[Path]:
 
 
 def load_run(path: Path) -> Run:
-    launches = _read(path / "run.json", partial(_parse_launches, path=path))
-    seed, settings = _read(path / "config.yaml", _parse_config)
+    launches = read_file(path / "run.json", partial(_parse_launches, path=path))
+    seed, settings = read_file(path / "config.yaml", _parse_config)
     finished = os.path.exists(path / "summary.json")
-    summary = _read(path / "summary.json", _parse_summary) if finished else None
+    summary = read_file(path / "summary.json", _parse_summary) if finished else None
     tables = {}
     for name, (keys, values) in TABLES.items():
         file = path / f"{name}.csv"
         if os.path.exists(file) or (finished and name not in ENCODER_TABLES):
-            tables[name] = _read(file, partial(_parse_table, name=name, finished=finished))
+            tables[name] = read_file(file, partial(_parse_table, name=name, finished=finished))
         else:
             tables[name] = pd.DataFrame(columns=keys + values, dtype=float)
 
@@ -144,7 +144,7 @@ def load_run(path: Path) -> Run:
     return Run(path, seed, settings, launches, summary, **tables)
 
 
-def _read(file: Path, parse: Callable[[str], T]) -> T:
+def read_file(file: Path, parse: Callable[[str], T]) -> T:
     try:
         return parse(file.read_text(encoding="utf-8"))
     except OSError as error:
@@ -169,15 +169,15 @@ def _parse_config(text: str) -> tuple[int, Settings]:
     config = yaml.safe_load(text)
     if not isinstance(config, dict):
         raise ValueError("it holds no settings")
-    settings = _flatten({key: value for key, value in config.items() if key not in ("seed", *MACHINE_KEYS)})
+    settings = flatten({key: value for key, value in config.items() if key not in ("seed", *MACHINE_KEYS)})
     return int(config["seed"]), settings | {key: str(settings[key]) for key in ("env.name", "agent.name")}
 
 
-def _flatten(config: dict[Any, Any], prefix: str = "") -> Settings:
+def flatten(config: dict[Any, Any], prefix: str = "") -> Settings:
     settings: Settings = {}
     for key, value in config.items():
         if isinstance(value, dict):
-            settings |= _flatten(value, f"{prefix}{key}.")
+            settings |= flatten(value, f"{prefix}{key}.")
         elif isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
             settings[f"{prefix}{key}"] = value
         else:  # as text, lists can be hashed and NaN equals itself

@@ -70,6 +70,7 @@ DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2.5)))
 MARKERS = ("", "o", "s", "^", "D", "v", "x", "*")
 
 LineStyle = dict[str, Any]
+OPTIMUM: LineStyle = {"color": "#000000", "linestyle": (0, (1, 2)), "linewidth": 0.9}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 from trl_crl.report.groups import Group
 from trl_crl.report.labels import differing_keys
 from trl_crl.report.measures import FAMILIES, MEASURES, Estimate, estimate
+from trl_crl.report.optimum import Optimum
 from trl_crl.report.runs import Run
 
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -65,8 +66,10 @@ class Estimates:
         return tables
 
 
-def group_estimates(groups: Sequence[Group]) -> Estimates:
+def group_estimates(groups: Sequence[Group], optimum: Optimum | None = None) -> Estimates:
     rows = [([group.label], estimate(list(group.scores().values()))) for group in groups if group.finished]
+    if optimum:
+        rows.append((["optimum"], estimate([optimum.scores()])))
     return Estimates(["group"], rows)
 
 

@@ -1,10 +1,24 @@
 """Writing files that a crash cannot leave half-written, and tables that grow by rows."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
+from trl_crl.errors import RunError
+
 Row = Mapping[str, float | None]
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = error.filename or folder
+        raise RunError(
+            f"Cannot write {place}: {error.strerror or error}. Earlier checkpoints are intact."
+        ) from error
 
 
 def write_atomically(path: Path, content: bytes | memoryview) -> None:

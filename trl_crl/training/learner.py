@@ -9,6 +9,7 @@ from torch import Tensor
 
 from trl_crl.agents import Agent
 from trl_crl.compiler import Compiled, can_compile
+from trl_crl.mitigations import Mitigation
 from trl_crl.replay import EpisodeBuffer
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
@@ -43,8 +44,10 @@ class Learner:
         tau: float = 0.02,
         compile: bool = True,
         precision: Literal["fp32", "bf16"] = "fp32",
+        mitigations: Mapping[str, Mitigation] | None = None,
     ) -> None:
         self.agent, self.buffer, self.generator, self.precision = agent, buffer, generator, precision
+        self.mitigations = dict(mitigations or {})
         self._steps = steps_per_sample if agent.context else 1
         if batch_size % self._steps:
             raise ValueError(
@@ -104,12 +107,19 @@ class Learner:
     def state_dict(self) -> dict[str, Any]:
         optimiser = {name: part for name, part in self.state.items() if name not in ("weights", "targets")}
         generator = {self.generator.device.type: self.generator.get_state()}
-        return {"networks": self.agent.weights(), "optimiser": optimiser, "generator": generator}
+        return {
+            "networks": self.agent.weights(),
+            "optimiser": optimiser,
+            "generator": generator,
+            "mitigations": {name: dict(part.state_dict()) for name, part in self.mitigations.items()},
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.agent.load_weights(state["networks"])
         for name, part in state["optimiser"].items():
             self.state[name].copy_(part)
+        for name, mitigation in self.mitigations.items():
+            mitigation.load_state_dict(state["mitigations"][name])
         # Another kind of device has another kind of generator, which goes on from its own seed.
         if (saved := state["generator"].get(self.generator.device.type)) is not None:
             self.generator.set_state(saved)
@@ -124,7 +134,7 @@ class Learner:
             torch.enable_grad(),
             torch.autocast(leaves[0].device.type, torch.bfloat16, bf16, cache_enabled=False),
         ):
-            terms, errors = self.agent.losses(batch)
+            terms, errors = self.agent.losses(batch, self.mitigations)
             losses = [term for name, term in terms.items() if name.startswith("loss_")]
         gradients = torch.autograd.grad(losses, self._parameters, materialize_grads=True)
         with torch.no_grad():

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from torch import Tensor
+
 from trl_crl.agents import Exploration, Policy
 from trl_crl.envs import GoalEnv, Schedule
 from trl_crl.errors import Interrupted, RunError
@@ -90,13 +92,18 @@ class Trainer:
         # The first round traces and compiles, which would swamp the other timings.
         first, self._cold = self._cold, False
         with self._timed("first_round" if first else "collection"):
-            task, rows = self.collect()
+            slots, rows = self.collect()
         with self._timed("first_round" if first else "updates"):
             losses = self._update()
+            self._consolidate(slots)
         with self._timed("logging"):
             start = self.episode - len(rows) + 1
             self.run.append(
-                "episodes", ({"episode": start + i, "task": task, **row} for i, row in enumerate(rows))
+                "episodes",
+                (
+                    {"episode": episode, "task": self.schedule.task(episode - 1), **row}
+                    for episode, row in enumerate(rows, start)
+                ),
             )
             if losses:
                 self.run.append("losses", [{"episode": self.episode, "updates": self.updates, **losses}])
@@ -106,20 +113,31 @@ class Trainer:
             with self._timed("evaluation"):
                 self._announce("evaluation", self.assessor.assess(self.episode))
 
-    def collect(self) -> tuple[int, list[dict[str, float]]]:
-        """Store an episode from each env, or as many as the task has left. Returns (task, scores)."""
+    def collect(self) -> tuple[Tensor, list[dict[str, float]]]:
+        """Store an episode from each env, or as many as the block has left. Returns (slots, scores)."""
         num_envs, per_task = self.env.batch_size[0], self.schedule.episodes_per_task
-        task, count = self.schedule.task(self.episode), min(num_envs, per_task - self.episode % per_task)
+        count = min(num_envs, per_task - self.episode % per_task)
+        tasks = [self.schedule.task(self.episode + min(env, count - 1)) for env in range(num_envs)]
         self.exploration.begin(num_envs, self.learner.agent.actions, self.learner.generator)
         scores = evaluate(
             self.env,
             lambda step: self.exploration(self.policy(step)),
-            self.schedule.goals[task],
+            self.schedule.goals[tasks],
             explore=True,
         )
-        self.learner.buffer.extend(scores.rollout.select(*STORED_KEYS, strict=False)[:count])
+        episodes = scores.rollout.select(*STORED_KEYS, strict=False)[:count]
+        self.learner.agent.observe(episodes)
+        for mitigation in self.learner.mitigations.values():
+            mitigation.before_storing(episodes)
         self.episode += count
-        return task, scores.rows()[:count]
+        return self.learner.buffer.extend(episodes), scores.rows()[:count]
+
+    def _consolidate(self, slots: Tensor) -> None:
+        learner, task_ends = self.learner, self.episode % self.schedule.episodes_per_task == 0
+        for mitigation in learner.mitigations.values():
+            mitigation.after_round(
+                learner.agent, learner.buffer, slots, task_ends and mitigation.sees_boundaries
+            )
 
     def _update(self) -> dict[str, float]:
         due = math.floor(self.episode * self._updates_per_episode) - self.updates

@@ -1,0 +1,13 @@
+# @package _global_
+agent:
+  name: retain
+  scout_steps: 2
+  standardise: 0.02
+  encoders:
+    reward: {feeds: [actor, critic, reward], trained_by: [reward]}
+  encoder:
+    context: 2
+  encoder_lr: 1e-3
+
+replay:
+  beta: 0.5

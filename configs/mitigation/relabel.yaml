@@ -1,0 +1,7 @@
+# Rehearses stored steps under other embeddings, with rewards from the reward model.
+relabel:
+  name: relabel
+  _target_: trl_crl.mitigations.ModelReplay
+  weight: 1.0
+  networks: [actor, critic]
+  imagine: false

@@ -1,0 +1,4 @@
+# @package _global_
+agent:
+  encoder_lr: 1e-3
+  kl_weight: 0.1

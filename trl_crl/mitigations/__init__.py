@@ -1,0 +1,8 @@
+"""Loss terms against forgetting, which compose with any agent and with each other."""
+
+from trl_crl.mitigations.base import Mitigation, PeriodicMitigation
+from trl_crl.mitigations.distillation import Distillation
+from trl_crl.mitigations.model_replay import ModelReplay
+from trl_crl.mitigations.regularisation import EWC, L2, MAS
+
+__all__ = ["EWC", "L2", "MAS", "Distillation", "Mitigation", "ModelReplay", "PeriodicMitigation"]

@@ -1,0 +1,56 @@
+"""Keeps networks near what they once gave on stored episodes, in the manner of CLEAR and ClonEx-SAC."""
+
+from collections.abc import Sequence
+
+import torch
+from tensordict import TensorDictBase
+from torch import Tensor
+
+from trl_crl.agents import Agent, Conditioned
+from trl_crl.mitigations.base import Aim, PeriodicMitigation
+from trl_crl.mitigations.outputs import at_steps, gaussian_output, output_size
+from trl_crl.replay import EpisodeBuffer
+
+
+class Distillation(PeriodicMitigation):
+    """The mean over a batch of KL(recorded output ‖ present output), summed over `networks`.
+
+    Each episode is recorded once, at the first consolidation after it, and counts for nothing until then.
+    The record is kept in the replay, under `key`.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        weight: float,
+        networks: Sequence[Aim] = ("actor", "critic"),
+        period: int = 137,
+        sees_boundaries: bool = False,
+        key: str = "distillation",
+    ) -> None:
+        super().__init__(agent, weight, networks, period, sees_boundaries)
+        self._key = f"{key}_record"
+        self._size = sum(output_size(agent, network) for network in self.networks)
+
+    def before_storing(self, episodes: TensorDictBase) -> None:
+        episodes[self._key] = self.weight.new_zeros(*episodes.shape, 1 + 2 * self._size)
+
+    @torch.no_grad()
+    def consolidate(self, agent: Agent, buffer: EpisodeBuffer, slots: Tensor) -> None:
+        for some in slots.split(64):
+            episodes = buffer.storage[some]
+            every_step = torch.arange(episodes.shape[1], device=self.weight.device).expand(episodes.shape)
+            mean, log_std = self._outputs(agent, at_steps(agent, episodes, every_step))
+            buffer.overwrite(self._key, some, torch.cat([torch.ones_like(mean[..., :1]), mean, log_std], -1))
+
+    def loss(self, agent: Agent, batch: Conditioned) -> Tensor:
+        recorded, old_mean, old_log_std = batch.steps[self._key].split([1, self._size, self._size], -1)
+        mean, log_std = self._outputs(agent, batch)
+        narrowing = old_log_std - log_std
+        distance = (old_mean - mean) * (-log_std).exp()
+        divergence = 0.5 * ((2 * narrowing).exp() + distance * distance - 1) - narrowing
+        return (recorded * divergence).sum(-1).mean()
+
+    def _outputs(self, agent: Agent, batch: Conditioned) -> tuple[Tensor, Tensor]:
+        means, log_stds = zip(*(gaussian_output(agent, batch, name) for name in self.networks), strict=True)
+        return torch.cat(means, -1), torch.cat(log_stds, -1)

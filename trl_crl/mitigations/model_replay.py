@@ -1,0 +1,76 @@
+"""Rehearses earlier tasks in states where they were never met, through the agent's own models."""
+
+from collections.abc import Sequence
+
+from tensordict import TensorDictBase
+from torch import Tensor
+
+from trl_crl.agents import Agent, Conditioned
+from trl_crl.agents.wiring import Network
+from trl_crl.mitigations.base import Aim, Mitigation
+from trl_crl.modules import SquashedGaussian
+
+
+class ModelReplay(Mitigation):
+    """Each episode of a batch borrows the embedding of another, and the reward model relabels its steps.
+
+    A batch holds its recent episodes first, so reversing it lends them the embeddings of old ones. The actor
+    and the critics take SAC's own losses on those steps. The encoder learns to give the borrowed embedding
+    when it reads the relabelled history. With `imagine`, the actor chooses each action anew and the
+    transition model says where it leads.
+    """
+
+    needs = ("reward", "transition")
+
+    def __init__(
+        self,
+        agent: Agent,
+        weight: float,
+        networks: Sequence[Aim] = ("actor", "critic"),
+        imagine: bool = False,
+    ) -> None:
+        super().__init__(agent, weight, networks)
+        for name in self.needs[: 1 + imagine]:
+            if not agent.wiring.feeding(name):
+                raise ValueError(
+                    f"networks cannot be rehearsed: no encoder of this agent feeds a {name} model"
+                )
+        self.imagine = imagine
+
+    def loss(self, agent: Agent, batch: Conditioned) -> Tensor:
+        assert batch.posteriors is not None
+        borrowed = batch.posteriors.mean[:, -1:].flip(0).detach()
+        terms = {}
+        if "encoder" in self.networks:
+            assert agent.encoder is not None
+            context = agent.scaling(batch.windows["context"])
+            context["next", "reward"] = _predict(agent, "reward", context, context["action"], borrowed)
+            recognised = agent.encoder.posteriors(agent.history(context)).mean[:, -1:]
+            terms["encoder"] = 0.5 * (recognised - borrowed).square().sum((-2, -1)).mean()
+        if self.networks != ["encoder"]:
+            rehearsal = agent.sac(self._relabelled(agent, batch.steps, borrowed))
+            terms |= {"actor": rehearsal["loss_actor"], "critic": rehearsal["loss_qvalue"]}
+        first, *others = (terms[network] for network in self.networks)
+        return sum(others, first)
+
+    def _relabelled(self, agent: Agent, real: TensorDictBase, borrowed: Tensor) -> TensorDictBase:
+        steps = real.copy()
+        embeddings = borrowed.expand(*steps.shape, -1, -1)
+        for part in (steps, steps["next"]):
+            agent.wiring.write(part, embeddings, embeddings)
+        if self.imagine:
+            moments = agent.actor.moments(steps["observation"], steps["embedding"])
+            steps["action"] = SquashedGaussian(*moments, steps["noise"].flip(0)).rsample().detach()
+        action = steps["action"] / agent.scaling.action
+        steps["next", "reward"] = _predict(agent, "reward", steps, action, borrowed)
+        if self.imagine:
+            change = _predict(agent, "transition", steps, action, borrowed)
+            steps["next", "observation"] = steps["observation"] + change
+        return steps
+
+
+def _predict(agent: Agent, name: Network, steps: TensorDictBase, action: Tensor, borrowed: Tensor) -> Tensor:
+    assert agent.dynamics is not None
+    inputs = steps.select("observation").set("action", action)
+    inputs[f"{name}_embedding"] = agent.wiring.route(borrowed, name).expand(*steps.shape, -1)
+    return agent.dynamics.heads[name](inputs)[f"{name}_mean"].detach()
