@@ -8,6 +8,7 @@ defaults:
   - agent: rd
   - optional tuned: ${env}-${agent}
   - mitigation: none
+  - variant: null
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -9,8 +9,15 @@ from trl_crl.config import builders
 from trl_crl.config.overrides import compose
 from trl_crl.config.validation import validate
 
-RECURRENT = ("3rl", "rd", "srd", "usrd")
+RECURRENT = ("3rl", "rd", "srd", "usrd", "hybrid", "retain")
 AGENTS = ("sac", *RECURRENT, "oracle")
+PERIODIC = ("l2", "ewc", "mas", "distil_embedding", "distil_policy")
+MITIGATIONS = (*PERIODIC, "relabel")
+EVERY_MITIGATION = (
+    f"mitigation=[{','.join(MITIGATIONS)}]",
+    *(f"mitigation.{name}.period=5" for name in PERIODIC),
+    *(f"mitigation.{name}.samples=3" for name in ("ewc", "mas")),
+)
 TINY = (
     "env.horizon=6",
     "schedule.tasks=3",

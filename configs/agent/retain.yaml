@@ -1,4 +1,5 @@
 # @package _global_
+# Opens each episode with the same two actions, and its encoder reads only what they bring.
 agent:
   name: retain
   scout_steps: 2
@@ -7,7 +8,10 @@ agent:
     reward: {feeds: [actor, critic, reward], trained_by: [reward]}
   encoder:
     context: 2
-  encoder_lr: 1e-3
+  encoder_lr: 3e-3
 
 replay:
   beta: 0.5
+
+sac:
+  target_entropy: -1.5  # It recognises a goal that has moved, and needs little noise to find it.

@@ -10,8 +10,8 @@ from trl_crl.envs import PointReacher
 
 
 def training_embeddings(agent, episodes):
-    stacked = agent.encoder(agent.scaling(episodes))["embedding"].unflatten(-1, (agent.encoder.copies, -1))
-    return agent.wiring.route(stacked, "actor")
+    posteriors = agent.encoder.posteriors(agent.history(agent.scaling(episodes)))
+    return agent.wiring.route(posteriors.after(episodes["step_count"].squeeze(-1)).mean, "actor")
 
 
 @pytest.mark.parametrize("name", RECURRENT)

@@ -8,7 +8,7 @@ from tensordict import TensorDict, assert_close
 from torchrl.envs import EnvBase, RewardSum, TransformedEnv, check_env_specs
 
 from tests.envs.test_physics import play
-from trl_crl.envs import PointReacher, Reacher, rotate, shuffled
+from trl_crl.envs import PointReacher, Reacher, interleaved, rotate, shuffled
 
 ENVS = {
     "point": PointReacher,
@@ -105,3 +105,9 @@ def test_shuffled_has_the_same_blocks_in_a_seeded_order():
     assert first.order == again.order != other.order
     assert sorted(first.order) == list(range(20)) != list(first.order)
     assert torch.equal(first.goals, rotate(1.0, 20, 5).goals)
+
+
+def test_interleaving_meets_every_task_in_each_run_of_episodes():
+    schedule = interleaved(1.0, tasks=5, episodes_per_task=3, seed=1)
+    tasks = [schedule.task(episode) for episode in range(schedule.episodes)]
+    assert len(tasks) == 15 and all(sorted(tasks[start : start + 5]) == list(range(5)) for start in range(11))

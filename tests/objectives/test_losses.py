@@ -15,13 +15,14 @@ WIRING = {
     "rd": ([0], ([0], [0]), {"reward": [0], "transition": [0]}),
     "srd": ([0, 1], ([0, 1], [0, 1]), {"reward": [0], "transition": [1]}),
 }
-WIRING["usrd"] = WIRING["srd"]
+WIRING |= {"usrd": WIRING["srd"], "hybrid": WIRING["rd"], "retain": ([0], ([0], [0]), {"reward": [0]})}
 RADIUS, ACTION_SCALE, GAMMA, ALPHA = 10, 0.5, 0.7, 0.3
 
 
 def prepared(name):
     trainer = tiny_trainer(
         f"agent={name}",
+        "agent.standardise=null",
         "sac.target_entropy=null",
         f"scaling.action={ACTION_SCALE}",
         f"sac.gamma={GAMMA}",
@@ -31,11 +32,11 @@ def prepared(name):
     return trainer.learner.agent, trainer.learner.buffer, trainer.learner.sample(1)[0]
 
 
-def posterior(encoder, episode, steps):
+def posterior(encoder, episode, steps, action_scale=ACTION_SCALE):
     state = torch.zeros(1, encoder.copies, encoder.hidden)
     for step in episode[: min(steps, encoder.context)].unsqueeze(1):
         following = step["next"]
-        scaled = step["observation"] / RADIUS, step["action"] / ACTION_SCALE
+        scaled = step["observation"] / RADIUS, step["action"] / action_scale
         state = encoder.step(state, *scaled, following["reward"] / RADIUS, following["observation"] / RADIUS)
     return encoder.read(state[0].unsqueeze(0))
 
@@ -78,7 +79,7 @@ def reference_terms(name, agent, episode, time, noise):
         )
 
     next_action, next_log_prob = act(later, time + 1, noise["next_action"])
-    lagging = agent.target_encoder if name == "3rl" else agent.encoder
+    lagging = agent.target_encoder if name in ("3rl", "hybrid") else agent.encoder
     target = reward + GAMMA * (
         values("target_critic", later, next_action, time + 1, lagging).min() - ALPHA * next_log_prob
     )
@@ -89,7 +90,8 @@ def reference_terms(name, agent, episode, time, noise):
         "loss_alpha": -agent.sac.log_alpha * (log_prob - 2),
     }
     for head, copies in of_heads.items():
-        prefix = int(noise["prefix"] * (agent.context + 1))
+        shortest = 2 if name == "retain" else 0
+        prefix = shortest + int(noise["prefix"] * (agent.context - shortest + 1))
         mean, spread = (
             agent.dynamics.heads[head]
             .mlp(now, step["action"] / ACTION_SCALE, embedding(copies, prefix))
@@ -97,6 +99,8 @@ def reference_terms(name, agent, episode, time, noise):
         )
         truth = reward if head == "reward" else later - now
         terms[f"loss_{head}"] = -Normal(mean, spread.exp() + 0.01).log_prob(truth).sum()
+        if name == "retain":
+            continue
         belief = posterior(agent.encoder, episode, prefix)
         divergence = kl_divergence(Normal(belief.mean, belief.log_std.exp()), Normal(0, 1)).sum()
         terms["loss_kl"] = agent.dynamics.kl_weight * divergence
@@ -137,7 +141,9 @@ REACH = {
     "rd": {**SEPARATE, "loss_transition": {"transition head", "encoder 0"}, "loss_kl": {"encoder 0"}},
     "srd": SEPARATE,
     "usrd": SEPARATE,
+    "retain": {**SAC_REACH, "loss_reward": {"reward head", "encoder 0"}},
 }
+REACH["hybrid"] = {**REACH["rd"], "loss_qvalue": {"critic", "encoder 0"}}
 
 
 @pytest.mark.parametrize("name", AGENTS)

@@ -7,7 +7,7 @@ import signal
 import pytest
 import torch
 
-from tests.helpers import AGENTS, TINY, results, stored_files, tiny_config
+from tests.helpers import AGENTS, EVERY_MITIGATION, TINY, results, stored_files, tiny_config
 from trl_crl.api import train_config
 from trl_crl.errors import Interrupted, RunError
 from trl_crl.objectives import DynamicsLoss
@@ -70,6 +70,7 @@ def unfinished(crashed, tmp_path):
         *([f"agent={name}"] for name in AGENTS),
         ["env=reacher", "schedule=shuffled", "replay=decay", "replay.capacity=27", "replay.storage=memmap"],
         ["replay=prioritised", "replay.dynamics_beta=0", "exploration=openings"],
+        ["agent=srd", *EVERY_MITIGATION, "replay=reservoir", "replay.capacity=36", "schedule=interleaved"],
     ],
     ids=" ".join,
 )

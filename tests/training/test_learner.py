@@ -5,7 +5,7 @@ import torch
 from tensordict import TensorDict, assert_close
 from torchrl.data import LazyTensorStorage
 
-from tests.helpers import AGENTS, needs_cuda, tiny_trainer
+from tests.helpers import AGENTS, EVERY_MITIGATION, needs_cuda, tiny_trainer
 from trl_crl import compiler
 from trl_crl.agents import Agent, Policy
 from trl_crl.replay import EpisodeBuffer
@@ -89,6 +89,19 @@ def test_compiled_gradients_and_steps_equal_eager(name):
 )
 def test_compiled_equals_eager_with_other_options(settings):
     assert_compiled_equals_eager(*settings)
+
+
+@pytest.mark.slow
+def test_compiled_mitigations_equal_eager_and_follow_each_consolidation():
+    eager, compiled = (trainer.learner for trainer in assert_compiled_equals_eager(*EVERY_MITIGATION))
+    for mitigation in eager.mitigations.values():
+        mitigation.after_round(eager.agent, eager.buffer, torch.arange(6), False)
+    eager.update(3)
+    compiled.load_state_dict(eager.state_dict())
+    batches = eager.sample(2)
+    terms = compiled.learn(batches)
+    assert_close(terms, eager.learn(batches), rtol=1e-2, atol=1e-6)
+    assert (terms != 0).all()
 
 
 @pytest.mark.slow

@@ -63,8 +63,8 @@ class Agent(nn.Module):
             raise ValueError("encoders must feed both the actor and the critics, and not go with sees_task")
         self.observations, self.actions, self.task_size = observations, actions, task_size
         self.scaling = scaling = scaling or Scaling()
-        if scout_steps and not roles:
-            raise ValueError("scout_steps needs an encoder, to read what the scouting finds")
+        if (scout_steps or standardise) and not roles:
+            raise ValueError(f"{'scout_steps' if scout_steps else 'standardise'} needs an encoder")
         self.register_buffer("scouting", scouting_actions(scout_steps, actions, scaling.action))
         self.encoder = encoder = (
             make_encoder(observations=observations, actions=actions, copies=len(wiring.copies))

@@ -95,7 +95,7 @@ class Policy(TensorDictModuleBase):
         step_count: Tensor,
         memory: Tensor,
     ) -> list[Tensor]:
-        """The embedding, and the next memory: this observation, the encoders' states, any reward they need."""
+        """The embedding, and the next memory: this observation, the encoders' states, maybe a reward."""
         encoder = self.encoder
         assert encoder is not None
         previous, state, earlier_reward = memory.split(self._memory_sizes, -1)

@@ -21,10 +21,17 @@ from trl_crl.config.schema import described_keys
 from trl_crl.errors import ConfigError
 
 CONFIG_MODULE = "trl_crl.configs"
-GROUPS = ("env", "schedule", "agent", "replay", "exploration", "mitigation", "experiment")
+GROUPS = ("env", "schedule", "agent", "replay", "exploration", "mitigation", "variant", "experiment")
 
 OmegaConf.register_new_resolver(
     "trl_crl.on_gpu", lambda device, yes, no: yes if "cuda" in str(device).lower() else no, replace=True
+)
+OmegaConf.register_new_resolver(
+    "trl_crl.share_of_run",
+    lambda share, _root_: round(
+        share * _root_.schedule.tasks * _root_.schedule.episodes_per_task * _root_.env.horizon
+    ),
+    replace=True,
 )
 OmegaConf.register_new_resolver(
     "trl_crl.keys",
@@ -97,6 +104,8 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             if key in GROUPS and value.get("name") in choices(key):
                 yield f"{key}={value['name']}"
+            elif key == "agent" and "encoders" in value:
+                yield "agent=sac"  # The default agent's encoders would be merged with these.
             if key == "mitigation" and (known := [name for name in value if name in choices(key)]):
                 yield f"{key}=[{','.join(known)}]"
             yield from _flattened(value, f"{key}.")

@@ -29,6 +29,8 @@ def _explained(error: ValidationError) -> ConfigError:
             name.removeprefix(section).split(".")[0] for name in described if name.startswith(section)
         }
         return unknown_key(key, siblings or RoleConfig.model_fields)
+    if path[0] == "mitigation" and problem["type"] == "missing":
+        return ConfigError(f"{key} is missing. For one of ours, first choose it: mitigation={path[1]}.")
     owner = next((name for name in described if f"{key}.".startswith(f"{name}.")), None)
     key = key if owner in (None, "agent.encoders", "mitigation") else str(owner)
     stated = (

@@ -20,7 +20,7 @@ class ModelReplay(Mitigation):
     transition model says where it leads.
     """
 
-    needs = ("reward", "transition")
+    needs = ("reward",)
 
     def __init__(
         self,
@@ -30,7 +30,8 @@ class ModelReplay(Mitigation):
         imagine: bool = False,
     ) -> None:
         super().__init__(agent, weight, networks)
-        for name in self.needs[: 1 + imagine]:
+        models: tuple[Network, ...] = ("reward", "transition") if imagine else self.needs
+        for name in models:
             if not agent.wiring.feeding(name):
                 raise ValueError(
                     f"networks cannot be rehearsed: no encoder of this agent feeds a {name} model"

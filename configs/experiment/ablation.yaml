@@ -1,0 +1,11 @@
+# @package _global_
+# retain without each of its parts in turn.
+runs_root: runs/ablation
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 200,201
+      env: point,reacher
+      variant: no_scouting,long_context,no_standardising,variational,shared_sac

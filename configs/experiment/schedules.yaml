@@ -1,0 +1,11 @@
+# @package _global_
+# retain on schedules that it was not tuned on.
+runs_root: runs/schedules
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      seed: 200,201
+      env: point,reacher
+      variant: backwards,elsewhere,shuffled,fewer_longer
