@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install train lint test test-slow benchmark
+.PHONY: install train lint test test-slow benchmark docs
 
 install: .venv/.core
 
@@ -23,6 +23,10 @@ test-slow: .venv/.extras
 
 benchmark: .venv/.extras
 	$(BIN)/pytest benchmarks $(ARGS)
+
+docs: .venv/.core
+	$(BIN)/python -m results.figures
+	$(BIN)/python -m docs.generate
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -63,6 +63,7 @@ train:
 
 evaluation:
   every: 1
+  episodes: 1
   diagnostic_episodes: 8
   drift_episodes: 200
 

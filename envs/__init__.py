@@ -1,8 +1,27 @@
 """Natively batched TorchRL envs with a hidden task, and the schedules that choose it."""
 
-from trl_crl.envs.base import GoalEnv
+from trl_crl.envs.base import TaskEnv
+from trl_crl.envs.external import External
+from trl_crl.envs.goal import GoalEnv
+from trl_crl.envs.locomotion import Ant, HalfCheetah
 from trl_crl.envs.point import PointReacher
-from trl_crl.envs.reacher import Reacher
-from trl_crl.envs.schedules import Schedule, interleaved, rotate, shuffled
+from trl_crl.envs.reacher import MotorReacher, Reacher
+from trl_crl.envs.schedules import Schedule, cycle, drift, explicit, interleaved, rotate, shuffled
 
-__all__ = ["GoalEnv", "PointReacher", "Reacher", "Schedule", "interleaved", "rotate", "shuffled"]
+__all__ = [
+    "Ant",
+    "External",
+    "GoalEnv",
+    "HalfCheetah",
+    "MotorReacher",
+    "PointReacher",
+    "Reacher",
+    "Schedule",
+    "TaskEnv",
+    "cycle",
+    "drift",
+    "explicit",
+    "interleaved",
+    "rotate",
+    "shuffled",
+]

@@ -1,15 +1,14 @@
 """Two interchangeable simulations of Reacher's arm."""
 
-import functools
 import math
-from importlib import resources
-from typing import Any, Protocol
+from typing import Protocol
 
 import mujoco
 import numpy as np
 import torch
-from mujoco.batch import Batch
 from torch import Tensor
+
+from trl_crl.envs.models import Simulations, gymnasium_model
 
 FRAME_SKIP = 2
 
@@ -22,10 +21,8 @@ class Arm(Protocol):
     def step(self, action: Tensor) -> Tensor: ...
 
 
-@functools.cache
 def reacher_model() -> mujoco.MjModel:
-    xml = resources.files("gymnasium") / "envs" / "mujoco" / "assets" / "reacher.xml"
-    return mujoco.MjModel.from_xml_string(xml.read_text())
+    return gymnasium_model("reacher")
 
 
 def link_lengths() -> tuple[float, float]:
@@ -45,35 +42,22 @@ class MujocoArm:
 
     def __init__(self, num_envs: int, start: Tensor, like: Tensor) -> None:
         self._start, self._like = start, like
-        self._batch = Batch(reacher_model(), num_envs, torch.get_num_threads())
-        self._angles, self._velocities = (self._batch.bind(name)[:, :2] for name in ("qpos", "qvel"))
-        self._control = self._batch.bind("ctrl")
-        self._fingertip = self._batch.bind("xpos")[:, reacher_model().body("fingertip").id, :2]
+        self._simulations = Simulations("reacher", num_envs)
+        self._fingertip = reacher_model().body("fingertip").id
 
     def restart(self, chosen: Tensor) -> Tensor:
-        ids = np.flatnonzero(chosen.cpu().numpy())
-        self._batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
-        self._angles[ids] = self._start.numpy()
-        self._batch.forward(ids)
+        self._simulations.restart(np.flatnonzero(chosen.cpu().numpy()), self._start.numpy())
         return self._read()
 
     def step(self, action: Tensor) -> Tensor:
-        self._control[:] = action.cpu().numpy()
-        self._batch.step(nstep=FRAME_SKIP)
+        self._simulations.ctrl[:] = action.cpu().numpy()
+        self._simulations.step(nstep=FRAME_SKIP)
         return self._read()
 
     def _read(self) -> Tensor:
-        reading = np.concatenate([self._angles.T, self._velocities.T, self._fingertip.T])
-        return torch.from_numpy(reading).to(self._like)
-
-    # A Batch cannot be pickled or copied, but its state can.
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self._start, self._like, self._batch.state.copy()
-
-    def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        start, like, state = saved
-        MujocoArm.__init__(self, len(state), start, like)
-        self._batch.state[:] = state
+        arms = self._simulations
+        parts = arms.qpos, arms.qvel, arms.xpos[:, self._fingertip]
+        return torch.from_numpy(np.concatenate([part[:, :2].T for part in parts])).to(self._like)
 
 
 class ClosedFormArm:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from trl_crl.envs.base import GoalEnv
+from trl_crl.envs.goal import GoalEnv
 
 CANDIDATES, CANDIDATE_MODES, FINITE_STEP = 2000, 4, 1e-6
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from trl_crl.envs.base import GoalEnv
+from trl_crl.envs.goal import GoalEnv
 
 
 class PointReacher(GoalEnv):

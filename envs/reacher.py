@@ -1,6 +1,7 @@
-"""The paper's non-stationary Reacher (appendix G.2)."""
+"""The paper's non-stationary Reacher (appendix G.2), and one whose motors change instead."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 
 from trl_crl.compiler import Compiled, can_compile
 from trl_crl.envs.arm import Arm, ClosedFormArm, MujocoArm, link_lengths, reach
-from trl_crl.envs.base import GoalEnv
+from trl_crl.envs.base import TaskEnv
+from trl_crl.envs.goal import GoalEnv
 
 
 class Reacher(GoalEnv):
@@ -62,9 +64,60 @@ class Reacher(GoalEnv):
 
     def _transition(self, action: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
         observation = _observe(self._arm.step(action))
-        distance = torch.linalg.vector_norm(self.position(observation) - goal, dim=-1, keepdim=True)
-        # As in Gymnasium, the control cost is on the action before clipping.
-        return observation, -distance - action.square().sum(-1, keepdim=True)
+        return observation, _reward(observation, action, goal)
+
+
+class MotorReacher(TaskEnv):
+    """Reacher on MuJoCo, always reaching for `place`. The hidden task is each motor's gain, from -1 to 1."""
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        horizon: int = 50,
+        place: tuple[float, float] = (0.0, 0.15),
+        start_angles: tuple[float, float] = (0.0, math.pi),
+        reveal_task: bool = False,
+        dtype: torch.dtype = torch.float32,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        nearest, farthest = reach()
+        if not nearest <= math.hypot(*place) <= farthest:
+            raise ValueError(f"place must be {nearest:.2g} to {farthest:g} from the centre, not {place}")
+        super().__init__(
+            num_envs,
+            observation_size=8,
+            action_size=2,
+            first_goal=(1.0, 1.0),
+            horizon=horizon,
+            reveal_task=reveal_task,
+            dtype=dtype,
+            device=device,
+        )
+        self._place = self._goal.new_tensor(place)
+        self._arm = MujocoArm(num_envs, torch.tensor(start_angles, dtype=torch.float64), self._goal)
+
+    def set_task(self, goals: Tensor | Sequence[float]) -> None:
+        if (torch.as_tensor(goals).abs() > 1).any():
+            raise ValueError("goals must be gains from -1 to 1")
+        super().set_task(goals)
+
+    def error(self, observation: Tensor) -> Tensor:
+        """The fingertip's distance to `place` [N], over that place's distance from the centre."""
+        return (GoalEnv.position(observation) - self._place).norm(dim=-1) / self._place.norm()
+
+    def _restart(self, chosen: Tensor) -> Tensor:
+        return _observe(self._arm.restart(chosen))
+
+    def _move(self, action: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
+        observation = _observe(self._arm.step(action.clamp(-1, 1) * goal))
+        return observation, _reward(observation, action, self._place)
+
+
+def _reward(observation: Tensor, action: Tensor, place: Tensor) -> Tensor:
+    distance = torch.linalg.vector_norm(GoalEnv.position(observation) - place, dim=-1, keepdim=True)
+    # As in Gymnasium, the control cost is on the action before clipping.
+    return -distance - action.square().sum(-1, keepdim=True)
 
 
 def _observe(reading: Tensor) -> Tensor:

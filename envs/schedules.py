@@ -1,10 +1,17 @@
-"""Schedules say which task each training episode belongs to."""
+"""Schedules say which task each training episode belongs to.
+
+In each, `tasks` is a count of goals in equal steps round a circle, or else a list of the goals themselves.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+
+Listed = Sequence[float] | Sequence[Sequence[float]]
+MOST_TASKS = 10_000
 
 
 @dataclass(frozen=True)
@@ -23,24 +30,41 @@ class Schedule:
         """The task of an episode, counting from 0."""
         return self.order[episode // self.episodes_per_task]
 
+    def goal(self, episode: int) -> Tensor:
+        return self.goals[self.task(episode)]
+
+
+def explicit(tasks: Listed, episodes_per_task: int) -> Schedule:
+    """The given tasks, in the given order. Each is a number or a list of numbers."""
+    _check_counts(len(tasks), episodes_per_task)
+    goals = [torch.tensor(task, dtype=torch.float64).flatten() for task in tasks]
+    if len({len(goal) for goal in goals}) > 1 or not len(goals[0]):
+        raise ValueError("tasks must all have the same number of entries, at least 1")
+    return Schedule(torch.stack(goals), tuple(range(len(tasks))), episodes_per_task)
+
 
 def rotate(
-    goal_radius: float, tasks: int, episodes_per_task: int, start_angle: float = 0.0, turns: float = 1.0
+    goal_radius: float | None,
+    tasks: int | Listed,
+    episodes_per_task: int,
+    start_angle: float = 0.0,
+    turns: float = 1.0,
 ) -> Schedule:
-    """Goals in equal steps round a circle. One more step would complete `turns` turns."""
-    for name, count in (("tasks", tasks), ("episodes_per_task", episodes_per_task)):
-        if count < 1:
-            raise ValueError(f"{name} must be at least 1, not {count}")
-    if tasks > 10_000:
-        raise ValueError(f"tasks must be at most 10000, since each is evaluated after each, not {tasks}")
-    angles = start_angle + 2 * math.pi * turns * torch.arange(tasks, dtype=torch.float64) / tasks
-    goals = goal_radius * torch.stack([angles.cos(), angles.sin()], -1)
+    """Each task in turn. On a circle, one more step would complete `turns` turns."""
+    if not isinstance(tasks, int):
+        if (start_angle, turns) != (0, 1):
+            raise ValueError("tasks is a list, so start_angle and turns must stay at 0 and 1")
+        return explicit(tasks, episodes_per_task)
+    if goal_radius is None:
+        raise ValueError(f"tasks must be a list such as [0.5,1.5], not {tasks}: the env has no goal_radius")
+    _check_counts(tasks, episodes_per_task)
+    goals = _on_circle(goal_radius, start_angle, turns * torch.arange(tasks, dtype=torch.float64), tasks)
     return Schedule(goals, tuple(range(tasks)), episodes_per_task)
 
 
 def shuffled(
-    goal_radius: float,
-    tasks: int,
+    goal_radius: float | None,
+    tasks: int | Listed,
     episodes_per_task: int,
     start_angle: float = 0.0,
     turns: float = 1.0,
@@ -48,8 +72,23 @@ def shuffled(
 ) -> Schedule:
     """The blocks of `rotate`, in a seeded random order."""
     schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
-    order = torch.randperm(tasks, generator=torch.Generator().manual_seed(seed))
+    order = torch.randperm(len(schedule.goals), generator=torch.Generator().manual_seed(seed))
     return replace(schedule, order=tuple(order.tolist()))
+
+
+def cycle(
+    goal_radius: float | None,
+    tasks: int | Listed,
+    episodes_per_task: int,
+    start_angle: float = 0.0,
+    turns: float = 1.0,
+    cycles: int = 2,
+) -> Schedule:
+    """The blocks of `rotate`, `cycles` times over."""
+    if not 1 <= cycles <= MOST_TASKS:
+        raise ValueError(f"cycles must be from 1 to {MOST_TASKS}, not {cycles}")
+    schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
+    return replace(schedule, order=schedule.order * cycles)
 
 
 class _Interleaved(Schedule):
@@ -58,8 +97,8 @@ class _Interleaved(Schedule):
 
 
 def interleaved(
-    goal_radius: float,
-    tasks: int,
+    goal_radius: float | None,
+    tasks: int | Listed,
     episodes_per_task: int,
     start_angle: float = 0.0,
     turns: float = 1.0,
@@ -68,3 +107,46 @@ def interleaved(
     """The episodes of `shuffled`, with the task changing at each one. Blocks only space the evaluations."""
     schedule = shuffled(goal_radius, tasks, episodes_per_task, start_angle, turns, seed)
     return _Interleaved(schedule.goals, schedule.order, episodes_per_task)
+
+
+@dataclass(frozen=True)
+class _Drifting(Schedule):
+    circle: tuple[float, float, float] | None
+
+    def goal(self, episode: int) -> Tensor:
+        place = episode * (len(self.goals) - 1) / max(1, self.episodes - 1)
+        if self.circle is None:
+            return self.goals[math.floor(place)].lerp(self.goals[math.ceil(place)], place % 1)
+        radius, start_angle, turns = self.circle
+        return _on_circle(radius, start_angle, self.goals.new_tensor(turns * place), len(self.goals))
+
+
+def drift(
+    goal_radius: float | None,
+    tasks: int | Listed,
+    episodes_per_task: int,
+    start_angle: float = 0.0,
+    turns: float = 1.0,
+) -> Schedule:
+    """The goal moves at each episode, from the first of `rotate`'s tasks through the others to the last.
+
+    It follows the circle, or straight lines between listed tasks, and passes task i during block i.
+    """
+    schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
+    circle = (goal_radius, start_angle, turns) if goal_radius and isinstance(tasks, int) else None
+    return _Drifting(schedule.goals, schedule.order, episodes_per_task, circle)
+
+
+def _on_circle(radius: float, start_angle: float, steps: Tensor, steps_per_turn: int) -> Tensor:
+    angles = start_angle + 2 * math.pi * steps / steps_per_turn
+    return radius * torch.stack([angles.cos(), angles.sin()], -1)
+
+
+def _check_counts(tasks: int, episodes_per_task: int) -> None:
+    for name, count in (("tasks", tasks), ("episodes_per_task", episodes_per_task)):
+        if count < 1:
+            raise ValueError(f"{name} must be at least 1, not {count}")
+    if tasks > MOST_TASKS:
+        raise ValueError(
+            f"tasks must be at most {MOST_TASKS}, since each is evaluated after each, not {tasks}"
+        )

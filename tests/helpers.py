@@ -57,7 +57,9 @@ def tiny_trainer(*overrides):
 def results(run_dir):
     names = (*RESULTS, "diagnostics.csv", "embeddings.csv")
     return {
-        name: (run_dir / name).read_bytes() for name in names if name in RESULTS or (run_dir / name).exists()
+        name: (run_dir / name).read_bytes()
+        for name in names
+        if name == "summary.json" or (run_dir / name).exists()
     }
 
 

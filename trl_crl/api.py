@@ -14,12 +14,15 @@ from trl_crl.agents import Agent, Policy
 from trl_crl.config import builders
 from trl_crl.config.overrides import compose
 from trl_crl.config.schema import Config
-from trl_crl.config.validation import check_device, parse, validate
-from trl_crl.envs import GoalEnv, rotate
+from trl_crl.config.validation import check_device, check_goals, parse, validate
+from trl_crl.envs import GoalEnv, TaskEnv, rotate
 from trl_crl.errors import ConfigError, RunError
 from trl_crl.evaluation import evaluate
+from trl_crl.evaluation.evaluator import Row
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.files import append_rows, writing
+
+__all__ = ["Result", "SavedRun", "evaluate_run", "load_policy", "load_run", "train"]
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +41,7 @@ class SavedRun:
     agent: Agent
     episode: int
 
-    def make_env(self, num_envs: int = 1) -> GoalEnv:
+    def make_env(self, num_envs: int = 1) -> TaskEnv:
         return builders.make_env(self.config, num_envs)
 
 
@@ -90,34 +93,25 @@ def load_policy(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str
 
 def evaluate_run(
     run: SavedRun, goals: Sequence[Sequence[float]] | int | None = None, out: Path | None = None
-) -> tuple[list[dict[str, float]], Path]:
-    """Score the run on `goals`, on that many round the circle, or on its own, and save an animation.
+) -> tuple[list[Row], Path]:
+    """Score the run on `goals`, on that many round the circle, or on its own.
 
-    Returns a row for each goal, and the folder that holds scores.csv and animation.gif.
+    Returns a row for each goal, and the folder that holds scores.csv and, for a `GoalEnv`, animation.gif.
     """
     from trl_crl.evaluation.animation import save_animation
 
-    if goals is None:
-        points = builders.make_schedule(run.config).goals
-    elif isinstance(goals, int):
+    config, points = run.config, builders.make_schedule(run.config).goals
+    if goals is not None:
         try:
-            points = rotate(run.config.env.goal_radius, goals, 1).goals
+            points = rotate(config.env.goal_radius, goals, 1).goals
         except ValueError as error:
             raise ConfigError(f"{error}.") from None
-    else:
-        points = torch.tensor(goals, dtype=torch.float64)
-    env = run.make_env(len(points))
-    nearest, farthest = env.reach
-    for goal in points:
-        if not nearest * 0.999 <= goal.norm() <= farthest * 1.001:
-            raise ConfigError(
-                f"goal {goal.tolist()} is out of reach, {nearest:.2g} to {farthest:g} from the centre."
-            )
-
-    scores = evaluate(env, Policy(run.agent), points)
+    env = run.make_env(len(points) * config.evaluation.episodes)
+    check_goals(env, points)
+    scores = evaluate(env, Policy(run.agent), points, seed=builders.stream_seed(config, "evaluation"))
     rows = [
-        {"task": task, "goal_0": x, "goal_1": y, **row}
-        for task, ((x, y), row) in enumerate(zip(points.tolist(), scores.rows(), strict=True))
+        {"task": task, **{f"goal_{i}": value for i, value in enumerate(goal)}, **row}
+        for task, (goal, row) in enumerate(zip(points.tolist(), scores.rows(), strict=True))
     ]
     digest = hashlib.sha256(points.numpy().tobytes()).hexdigest()[:6]
     out = out or run.path / "evaluations" / f"episode{run.episode}-goals-{digest}"
@@ -125,7 +119,9 @@ def evaluate_run(
         out.mkdir(parents=True, exist_ok=True)
         (out / "scores.csv").unlink(missing_ok=True)
         append_rows(out / "scores.csv", rows)
-        save_animation(out / "animation.gif", env, points, scores.observations, run.config.agent.name)
+        if isinstance(env, GoalEnv):
+            shown = scores.observations[:: config.evaluation.episodes]
+            save_animation(out / "animation.gif", env, points, shown, config.agent.name)
     return rows, out
 
 

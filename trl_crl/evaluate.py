@@ -11,7 +11,7 @@ def main() -> None:
     parser.add_argument("run_dir", type=Path)
     tasks = parser.add_mutually_exclusive_group()
     tasks.add_argument("--tasks", type=int, metavar="N", help="N goals spread evenly round the circle")
-    tasks.add_argument("--goal", type=float, nargs=2, action="append", metavar=("X", "Y"), help="repeatable")
+    tasks.add_argument("--goal", type=float, nargs="+", action="append", metavar="X", help="repeatable")
     parser.add_argument("--out", type=Path, help="default: a folder under RUN_DIR/evaluations")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--allow", action="append", default=[], metavar="MODULE", help="trust its code")
@@ -20,15 +20,18 @@ def main() -> None:
     with process.exit_on_user_error():
         process.prepare()
         from trl_crl.api import evaluate_run, load_run
+        from trl_crl.evaluation.measures import mean
 
         run = load_run(options.run_dir, device=options.device, allow=options.allow)
         rows, out = evaluate_run(run, options.goal or options.tasks, options.out)
-    print("".join(f"{name:>10}" for name in rows[0]))
-    for task, *values in (row.values() for row in rows):
-        print(f"{task:10}" + "".join(f"{value:10.3f}" for value in values))
-    means = (sum(row[name] for row in rows) / len(rows) for name in ("error", "return"))
-    print(f"{'mean':>10}{'':20}" + "".join(f"{mean:10.3f}" for mean in means))
-    print(f"\nScores:    {out / 'scores.csv'}\nAnimation: {out / 'animation.gif'}")
+    means = {"task": "mean"} | {unit: mean([row[unit] for row in rows]) for unit in ("error", "return")}
+    columns = [name for name, value in rows[0].items() if value is not None]
+    for row in (dict(zip(columns, columns, strict=True)), *rows, means):
+        cells = (row.get(name, "") for name in columns)
+        print("".join(f"{cell:10.3f}" if isinstance(cell, float) else f"{cell:>10}" for cell in cells))
+    print(f"\nScores:    {out / 'scores.csv'}")
+    if (out / "animation.gif").exists():
+        print(f"Animation: {out / 'animation.gif'}")
 
 
 if __name__ == "__main__":

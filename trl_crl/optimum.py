@@ -13,8 +13,9 @@ from trl_crl.config.overrides import compose
 from trl_crl.config.parts import build
 from trl_crl.config.schema import Config
 from trl_crl.config.validation import validate
-from trl_crl.envs import GoalEnv, PointReacher
+from trl_crl.envs import GoalEnv, PointReacher, Reacher
 from trl_crl.envs.optimum import optimise_actions, straight_to_goal
+from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Scores, evaluate
 from trl_crl.runs.files import write_atomically, writing
 
@@ -30,8 +31,10 @@ def optimal_scores(config: Config) -> Scores:
     env = builders.make_env(config, len(goals))
     if isinstance(env, PointReacher):
         actions = straight_to_goal(goals, env.horizon)
-    else:
+    elif isinstance(env, Reacher):
         actions = optimise_actions(make_simulator, goals, config.scaling.action)
+    else:
+        raise ConfigError(f"env={config.env.name} has no known optimum: only point and reacher have one.")
     script = iter(actions.to(env.device).unbind(1))
     return evaluate(env, lambda step: step.set("action", next(script)), goals)
 

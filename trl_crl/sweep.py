@@ -68,10 +68,11 @@ def remote_job(settings: Mapping[str, Any]) -> None:
 
 
 def one_line(result: Result) -> str:
-    errors = ", ".join(
-        f"{name} {result.summary[f'{name}_error']:.3f}" for name in ("online", "current", "all_tasks")
+    unit = "return" if result.summary["online_error"] is None else "error"
+    scores = ", ".join(
+        f"{name} {result.summary[f'{name}_{unit}']:.3f}" for name in ("online", "current", "all_tasks")
     )
-    return f"{result.run_dir}: {errors}" + (f"; report {result.report}" if result.report else "")
+    return f"{result.run_dir}: {unit} {scores}" + (f"; report {result.report}" if result.report else "")
 
 
 def _cores() -> int:

@@ -1,4 +1,4 @@
-"""Batches of Reacher-v5 from Gymnasium and from EnvPool."""
+"""Batches of MuJoCo envs from Gymnasium and from EnvPool."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,23 +6,30 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+# The same work as ours, which leaves out Ant's contact forces.
+OPTIONS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}
 
-def make_envs(library: str, num_envs: int, steps: int) -> Any:
+
+def make_envs(library: str, name: str, num_envs: int, steps: int) -> Any:
+    options = {"max_episode_steps": steps, **OPTIONS.get(name, {})}
     if library == "gymnasium":
         # The async mode takes a process for each env, and its pipes cost more than a Reacher step.
-        return gym.make_vec("Reacher-v5", num_envs, vectorization_mode="sync", max_episode_steps=steps)
+        return gym.make_vec(name, num_envs, vectorization_mode="sync", **options)
     if library == "envpool":
         import envpool
 
         # It starts a thread for each core.
-        return envpool.make_gymnasium("Reacher-v5", num_envs=num_envs, max_episode_steps=steps)
+        return envpool.make_gymnasium(name, num_envs=num_envs, **options)
     raise ValueError(f"library must be gymnasium or envpool, not {library!r}")
 
 
-def make_rollout(library: str, num_envs: int, steps: int = 50) -> Callable[[], None]:
+def make_rollout(
+    library: str, num_envs: int, steps: int = 50, name: str = "Reacher-v5"
+) -> Callable[[], None]:
     """Reset, then take `steps` steps in every env, with random actions drawn beforehand."""
-    envs = make_envs(library, num_envs, steps)
-    actions = np.random.default_rng(0).uniform(-1, 1, (steps, num_envs, 2)).astype(envs.action_space.dtype)
+    envs = make_envs(library, name, num_envs, steps)
+    shape = steps, num_envs, envs.action_space.shape[-1]
+    actions = np.random.default_rng(0).uniform(-1, 1, shape).astype(envs.action_space.dtype)
 
     def rollout() -> None:
         envs.reset()

@@ -5,4 +5,4 @@ defaults:
   - override /replay: reservoir
 
 replay:
-  capacity: ${trl_crl.share_of_run:0.1}
+  capacity: ${trl_crl.product:0.1,${schedule.tasks},${schedule.episodes_per_task},${env.horizon}}

@@ -142,12 +142,17 @@ def test_wandb_gets_the_results(tmp_path):
 
 
 @pytest.mark.slow
-def test_an_installed_wheel_trains_beside_folders_named_like_ours(tmp_path):
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_install_trains_and_reports_beside_folders_named_like_ours(origin, tmp_path):
     source, site, work = (tmp_path / name for name in ("source", "site", "work"))
     subprocess.run(["git", "clone", "--quiet", ROOT, source], check=True)
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site, source], check=True
-    )
+    pip, package = [sys.executable, "-m", "pip", "--quiet"], f"git+{source.as_uri()}"
+    if origin == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+        (package,) = tmp_path.glob("*.whl")
+    subprocess.run([*pip, "install", "--no-deps", "--target", site, package], check=True)
+    assert (site / "trl_crl" / "py.typed").exists()
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"trl_crl"}
     for name in ("envs", "configs"):
         (work / name).mkdir(parents=True)
         (work / name / "__init__.py").write_text("raise SystemExit('imported the wrong package')")
@@ -158,3 +163,4 @@ def test_an_installed_wheel_trains_beside_folders_named_like_ours(tmp_path):
     assert where.decode().startswith(str(site))
     done = run_command("train", *TINY, "report=true", **options)
     assert done.returncode == 0 and "Report: " in done.stdout, done.stderr
+    assert run_command("report", "runs", **options).returncode == 0 and (work / "reports/index.html").exists()

@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 
 from trl_crl.report.curves import comparison_plots
 from trl_crl.report.style import line_styles
-from trl_crl.report.task_views import error_matrix, principal_components
+from trl_crl.report.task_views import principal_components, score_matrix
 
 
 def figures(groups):
@@ -44,7 +44,7 @@ def test_return_by_beta_shows_only_agents_whose_beta_varies(sweep):
 def test_heat_map_puts_shuffled_tasks_in_training_order(sweep):
     (group,) = sweep({"order": (2, 0, 3, 1)})["point"]
     by_checkpoint = group.runs[0].evaluation["error"].to_numpy().reshape(4, 4)
-    assert error_matrix(group.runs[0]).to_numpy() == pytest.approx(by_checkpoint.T[[2, 0, 3, 1]])
+    assert score_matrix(group.runs[0]).to_numpy() == pytest.approx(by_checkpoint.T[[2, 0, 3, 1]])
 
 
 @pytest.mark.parametrize(("rank", "size"), [(2, 6), (1, 1)])

@@ -208,9 +208,9 @@ class Agent(nn.Module):
     def embed(self, episodes: TensorDictBase) -> Tensor:
         """The mean embedding that the actor sees once it has read the context of episodes [B, T]."""
         assert self.encoder is not None
-        return self.wiring.route(
-            self.encoder.posteriors(self.history(self.scaling(episodes))).mean[:, -1], "actor"
-        )
+        posteriors = self.encoder.posteriors(self.history(self.scaling(episodes)))
+        mask = episodes.get("mask", posteriors.mean.new_ones(episodes.shape, dtype=torch.bool))
+        return self.wiring.route(posteriors.after(mask.sum(1, keepdim=True)).mean[:, 0], "actor")
 
     def history(self, scaled: TensorDictBase) -> TensorDictBase:
         """What the encoders read of scaled episodes [B, T]."""

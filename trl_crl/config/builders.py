@@ -12,7 +12,7 @@ from torchrl.data.replay_buffers import Sampler
 from trl_crl.agents import Agent, Exploration, Policy, Role, Scaling
 from trl_crl.config.parts import blaming, build, locate
 from trl_crl.config.schema import Config
-from trl_crl.envs import GoalEnv, Schedule
+from trl_crl.envs import Schedule, TaskEnv
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
 from trl_crl.hardware import has_fast_bf16
@@ -25,14 +25,14 @@ from trl_crl.training.assessor import Assessor
 
 # Below this width, the casts to and from bf16 outweigh the products that they speed up.
 BF16_MIN_WIDTH = 128
-STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation")
+STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation", "envs", "evaluation")
 
 
 def stream_seed(config: Config, stream: str) -> int:
     return int(np.random.SeedSequence([config.seed, STREAMS.index(stream)]).generate_state(1)[0])
 
 
-def sizes(env: GoalEnv) -> tuple[int, int]:
+def sizes(env: TaskEnv) -> tuple[int, int]:
     """The widths of an observation and of an action."""
     return env.observation_spec["observation"].shape[-1], env.action_spec.shape[-1]
 
@@ -46,17 +46,23 @@ def precision(config: Config) -> Literal["fp32", "bf16"]:
     return "bf16" if pays else "fp32"
 
 
-def make_env(config: Config, num_envs: int) -> GoalEnv:
+def make_env(config: Config, num_envs: int) -> TaskEnv:
     supplied = {"reveal_task": config.agent.sees_task, "device": config.device, "compile": config.compile}
-    env = build(config.env, "env", num_envs=num_envs, **supplied)
-    if not isinstance(env, GoalEnv):
-        raise ConfigError(f"env._target_ must build a trl_crl.envs.GoalEnv, not {type(env).__name__}.")
+    task_size = make_schedule(config).goals.shape[-1]
+    env = build(config.env, "env", num_envs=num_envs, task_size=task_size, **supplied)
+    if not isinstance(env, TaskEnv):
+        raise ConfigError(f"env._target_ must build a trl_crl.envs.TaskEnv, not {type(env).__name__}.")
     return env
 
 
 def make_schedule(config: Config) -> Schedule:
     seed = stream_seed(config, "schedule")
     return build(config.schedule, "schedule", goal_radius=config.env.goal_radius, seed=seed)
+
+
+def task_scale(config: Config) -> float:
+    """The typical size of a goal."""
+    return config.env.goal_radius or float(make_schedule(config).goals.norm(dim=-1).max()) or 1.0
 
 
 def make_exploration(config: Config) -> Exploration:
@@ -99,7 +105,7 @@ def make_roles(config: Config) -> list[Role]:
     return roles
 
 
-def make_agent(config: Config, env: GoalEnv) -> Agent:
+def make_agent(config: Config, env: TaskEnv) -> Agent:
     agent, (observations, actions) = config.agent, sizes(env)
     if isinstance(config.scaling.observation, list) and len(config.scaling.observation) != observations:
         raise ConfigError(f"scaling.observation must be one number, or {observations} of them.")
@@ -110,8 +116,8 @@ def make_agent(config: Config, env: GoalEnv) -> Agent:
             actions,
             roles=make_roles(config),
             make_encoder=functools.partial(build, agent.encoder, "agent.encoder"),
-            task_size=env.observation_spec["task"].shape[-1] if agent.sees_task else 0,
-            scaling=Scaling(**dict(config.scaling), task=config.env.goal_radius),
+            task_size=env.task_size if agent.sees_task else 0,
+            scaling=Scaling(**dict(config.scaling), task=task_scale(config)),
             **dict(config.network),
             **config.sac.model_dump(include={"gamma", "target_entropy", "alpha_init"}),
             **agent.model_dump(
@@ -154,11 +160,12 @@ def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
         diagnostics = Diagnostics(agent, probing_env, schedule.goals, seed, evaluation.drift_episodes)
     assessor = Assessor(
         Policy(agent, compile=config.compile),
-        make_env(config, tasks),
+        make_env(config, tasks * evaluation.episodes),
         schedule,
         run,
         diagnostics,
         evaluation.every,
+        stream_seed(config, "evaluation"),
     )
 
     monitors: list[Monitor] = []
@@ -177,4 +184,5 @@ def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
         exploration=make_exploration(config),
         monitors=monitors,
         checkpoint_seconds=config.checkpoint_seconds,
+        seed=stream_seed(config, "envs"),
     )

@@ -7,13 +7,13 @@ import torch
 
 from trl_crl.config.builders import replay_episodes, sizes
 from trl_crl.config.schema import Config
-from trl_crl.envs import GoalEnv, Schedule
+from trl_crl.envs import Schedule, TaskEnv
 from trl_crl.errors import ConfigError
 
 FLOAT_BYTES = 4
 
 
-def check_memory(config: Config, env: GoalEnv, schedule: Schedule) -> None:
+def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
     observations, actions = sizes(env)
     transition = 2 * observations + actions + 1
     horizon, hidden, train, encoder = (
@@ -39,7 +39,10 @@ def check_memory(config: Config, env: GoalEnv, schedule: Schedule) -> None:
         "train.batch_size": train.batch_size
         * (6 * sum(hidden) + 8 * state * encoder.context // train.steps_per_sample),
         "train.num_envs (or env.horizon)": 2 * train.num_envs * episode,
-        "schedule.tasks": 2 * len(schedule.goals) * episode,
+        "schedule.tasks (or evaluation.episodes)": 2
+        * len(schedule.goals)
+        * config.evaluation.episodes
+        * episode,
         "evaluation.diagnostic_episodes": 4
         * len(schedule.goals)
         * config.evaluation.diagnostic_episodes

@@ -1,6 +1,7 @@
 """Reads what users type, and hands it to Hydra."""
 
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,11 +28,7 @@ OmegaConf.register_new_resolver(
     "trl_crl.on_gpu", lambda device, yes, no: yes if "cuda" in str(device).lower() else no, replace=True
 )
 OmegaConf.register_new_resolver(
-    "trl_crl.share_of_run",
-    lambda share, _root_: round(
-        share * _root_.schedule.tasks * _root_.schedule.episodes_per_task * _root_.env.horizon
-    ),
-    replace=True,
+    "trl_crl.product", lambda *factors: math.ceil(round(math.prod(factors), 6)), replace=True
 )
 OmegaConf.register_new_resolver(
     "trl_crl.keys",
@@ -51,7 +48,10 @@ def for_hydra(arguments: Sequence[str]) -> list[str]:
     from_files = [override for name in files for override in _flattened(_read(Path(name)))]
     typed = [argument for argument in arguments if argument not in files]
     # What is typed wins over a file. Hydra wants its flags apart from the overrides.
-    overridden = tuple(f"{argument.split('=')[0].lstrip('+')}{end}" for argument in typed for end in "=.")
+    keys = {argument.split("=")[0].lstrip("+") for argument in typed}
+    # A typed choice discards the file's own choice, with its keys. Keys that go with no choice stay.
+    chosen = {override.split("=")[0].removesuffix(".name") for override in from_files}
+    overridden = tuple(f"{key}{end}" for key in keys - (set(GROUPS) - chosen) for end in "=.")
     overrides = [override for override in from_files if not override.startswith(overridden)]
     flags = [argument for argument in typed if argument.startswith("-") or _is_value_of_flag(argument, typed)]
     return flags + [_respelled(argument) for argument in overrides + [a for a in typed if a not in flags]]
@@ -104,6 +104,8 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             if key in GROUPS and value.get("name") in choices(key):
                 yield f"{key}={value['name']}"
+            elif key == "env" and ("set_task" in value or {"_target_", "horizon"} <= value.keys()):
+                yield "env=external" if "set_task" in value else "env=custom"  # In place of Point's settings.
             elif key == "agent" and "encoders" in value:
                 yield "agent=sac"  # The default agent's encoders would be merged with these.
             if key == "mitigation" and (known := [name for name in value if name in choices(key)]):

@@ -43,8 +43,10 @@ class Part(Section):
 
 
 class EnvConfig(Part):
-    horizon: Count = about("steps in an episode")
-    goal_radius: Positive = about("distance of the goals from the centre, in the env's units")
+    horizon: Count = about("most steps in an episode")
+    goal_radius: Positive | None = optional(
+        "radius of the circle of goals, in the env's units; without one, schedule.tasks lists them", None
+    )
 
 
 class ReplayConfig(Part):
@@ -119,6 +121,7 @@ class TrainConfig(Section):
 
 class EvaluationConfig(Section):
     every: Count = about("tasks between evaluations")
+    episodes: int = optional("episodes of each task in an evaluation, at least 1", 1, ge=1)
     diagnostic_episodes: int = about("sampled episodes of each task for the diagnostics, at least 2", ge=2)
     drift_episodes: Count = about("training episodes over which drift is measured")
 

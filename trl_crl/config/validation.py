@@ -9,9 +9,10 @@ import torch
 
 from trl_crl.config import builders
 from trl_crl.config.memory import check_memory
-from trl_crl.config.parts import checked_options
+from trl_crl.config.parts import blaming, checked_options
 from trl_crl.config.schema import Config
 from trl_crl.config.typed import typed
+from trl_crl.envs import GoalEnv, TaskEnv
 from trl_crl.errors import ConfigError
 
 
@@ -33,13 +34,30 @@ def validate(settings: Mapping[str, Any]) -> Config:
     if config.logger != "none" and importlib.util.find_spec(config.logger) is None:
         raise ConfigError(f"logger={config.logger} needs that package: pip install {config.logger}")
     check_device(config.device)
-    env = builders.make_env(config, 1)
-    check_memory(config, env, builders.make_schedule(config))
+    env, schedule = builders.make_env(config, 1), builders.make_schedule(config)
+    check_memory(config, env, schedule)
+    check_goals(env, schedule.goals, "schedule.tasks: ")
+    with blaming("env"):
+        env.reset()
     # Constructors know their own limits.
     builders.make_exploration(config)
     builders.make_buffer(config, 1, torch.Generator())
     builders.make_mitigations(config, builders.make_agent(config, env))
     return config
+
+
+def check_goals(env: TaskEnv, goals: torch.Tensor, source: str = "") -> None:
+    for goal in goals:
+        subject = f"{source}goal {goal.tolist()}"
+        if len(goal) != env.task_size:
+            raise ConfigError(f"{subject} has {len(goal)} entries, and this env's have {env.task_size}.")
+        if isinstance(env, GoalEnv) and not env.reach[0] * 0.999 <= goal.norm() <= env.reach[1] * 1.001:
+            nearest, farthest = env.reach
+            raise ConfigError(f"{subject} is out of reach, {nearest:.2g} to {farthest:g} from the centre.")
+        try:
+            env.set_task(goal)
+        except ValueError as error:
+            raise ConfigError(f"{subject} is refused: {error}.") from None
 
 
 def check_device(device: str) -> None:

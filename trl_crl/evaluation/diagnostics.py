@@ -7,7 +7,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from trl_crl.agents import Agent, Policy
-from trl_crl.envs import GoalEnv
+from trl_crl.envs import TaskEnv
 from trl_crl.evaluation.evaluator import evaluate
 
 LEVELS = ("embedding_separation", "embedding_separation_relative", "probe_error")
@@ -37,10 +37,13 @@ def probe_distance(embeddings: Tensor, goals: Tensor) -> float:
 
 
 class Diagnostics:
-    """Embeds episodes of sampled actions on every task. `env` has the same number of envs for each."""
+    """Embeds episodes of sampled actions on every task. `env` has the same number of envs for each.
+
+    The probe's error is in units of `agent.scaling.task`.
+    """
 
     def __init__(
-        self, agent: Agent, env: GoalEnv, goals: Tensor, seed: int, drift_episodes: int = 200
+        self, agent: Agent, env: TaskEnv, goals: Tensor, seed: int, drift_episodes: int = 200
     ) -> None:
         self._agent, self._env, self._goals, self._seed, self._gap = agent, env, goals, seed, drift_episodes
         self._generator = torch.Generator(env.device)
@@ -53,15 +56,16 @@ class Diagnostics:
         """The diagnostics after `episode` training episodes, and each task's mean embedding."""
         agent, tasks = self._agent, len(self._goals)
         assert agent.encoder is not None
-        self._generator.manual_seed(self._seed + episode)
-        goals = self._goals.repeat_interleave(self._env.batch_size[0] // tasks, 0)
-        rollout = evaluate(self._env, self._policy, goals, explore=True, steps=agent.context).rollout
+        self._generator.manual_seed(seed := self._seed + episode)
+        scores = evaluate(self._env, self._policy, self._goals, explore=True, steps=agent.context, seed=seed)
+        rollout = scores.rollout
         embeddings = agent.embed(rollout).cpu().unflatten(0, (tasks, -1))
         means, within = embeddings.mean(1), spread(embeddings)
 
         # Embedding the first evaluation's episodes again tells a moving encoder from a moving policy.
         if not self._fixed:
-            self._fixed = rollout.select(*agent.encoder.in_keys)[:: embeddings.shape[1]].clone().to_dict()
+            read = rollout.select(*agent.encoder.in_keys, "mask", strict=False)
+            self._fixed = read[:: embeddings.shape[1]].clone().to_dict()
         fixed = agent.embed(TensorDict(self._fixed, [tasks, agent.context], self._env.device)).cpu()
         self._history[episode] = means, fixed
 
@@ -69,7 +73,7 @@ class Diagnostics:
             return distance / within if within else None
 
         apart = separation(means, self._goals)
-        levels = apart, relative(apart), probe_distance(embeddings, self._goals) / self._env.goal_radius
+        levels = apart, relative(apart), probe_distance(embeddings, self._goals) / agent.scaling.task
         drifts: tuple[float | None, ...] = None, None, None
         if old_enough := [then for then in self._history if then <= episode - self._gap]:
             self._history = {then: kept for then, kept in self._history.items() if then >= old_enough[-1]}

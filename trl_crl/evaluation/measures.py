@@ -22,14 +22,14 @@ def continual_measures(
     return {
         f"current_{unit}": mean(current),
         f"all_tasks_{unit}": mean(last),
-        f"worst_task_{unit}": float(worse * np.max(worse * last)),
+        f"worst_task_{unit}": mean([worse * np.max(worse * last)]),
         "forgetting" if unit == "error" else "forgetting_return": mean(lost),
         f"next_task_{unit}": mean(upcoming),
     }
 
 
-def mean(values: Sequence[float] | np.ndarray) -> float | None:
-    """The mean of the values that are not NaN, or None if there are none."""
+def mean(values: Sequence[float | None] | np.ndarray) -> float | None:
+    """The mean of the values that are not NaN or None, or None if there are none."""
     known = np.asarray(values, dtype=float)
     known = known[~np.isnan(known)]
     return float(known.mean()) if known.size else None

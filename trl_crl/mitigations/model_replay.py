@@ -40,13 +40,14 @@ class ModelReplay(Mitigation):
 
     def loss(self, agent: Agent, batch: Conditioned) -> Tensor:
         assert batch.posteriors is not None
-        borrowed = batch.posteriors.mean[:, -1:].flip(0).detach()
+        length = batch.windows["length"].unsqueeze(-1)
+        borrowed = batch.posteriors.after(length).mean.flip(0).detach()
         terms = {}
         if "encoder" in self.networks:
             assert agent.encoder is not None
             context = agent.scaling(batch.windows["context"])
             context["next", "reward"] = _predict(agent, "reward", context, context["action"], borrowed)
-            recognised = agent.encoder.posteriors(agent.history(context)).mean[:, -1:]
+            recognised = agent.encoder.posteriors(agent.history(context)).after(length).mean
             terms["encoder"] = 0.5 * (recognised - borrowed).square().sum((-2, -1)).mean()
         if self.networks != ["encoder"]:
             rehearsal = agent.sac(self._relabelled(agent, batch.steps, borrowed))

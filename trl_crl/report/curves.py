@@ -13,7 +13,7 @@ from trl_crl.report.labels import short_labels
 from trl_crl.report.measures import MEASURES, estimate
 from trl_crl.report.optimum import Optimum
 from trl_crl.report.runs import Run
-from trl_crl.report.style import OPTIMUM, LineStyle, Plot, legend_panels, line_styles
+from trl_crl.report.style import OPTIMUM, UNIT_LABELS, LineStyle, Plot, legend_panels, line_styles
 
 Curve = Callable[[Run], pd.Series]  # a run's values, by training episode
 Styles = dict[Group, LineStyle]
@@ -26,14 +26,25 @@ WINDOWS_PER_RUN = 40
 def comparison_plots(groups: Sequence[Group], optimum: Optimum | None = None) -> Iterator[Plot]:
     styles = dict(zip(groups, line_styles([group.agent for group in groups]), strict=True))
     window = max(1, max(len(group.drawn[0].episodes) for group in groups) // WINDOWS_PER_RUN)
+    unit = "return" if any(group.drawn[0].unit == "return" for group in groups) else "error"
     yield from _curve_plot(
-        "training-error",
-        f"Error in training episodes, as a moving mean over {window} of them (the paper's 1a and 1c).",
-        "Error (goal radii)",
-        {"": partial(_training_error, window=window)},
+        f"training-{unit}",
+        f"{unit.title()} in training episodes, as a moving mean over {window} (the paper's 1a and 1c).",
+        UNIT_LABELS[unit],
+        {"": partial(_training_score, unit=unit, window=window)},
         styles,
         optimal=[optimum.errors.mean()] if optimum else [],
+        from_zero=unit == "error",
     )
+    if unit == "error":
+        yield from _curve_plot(
+            "evaluation-error",
+            "Error of the frozen agent, as a mean over all tasks, at each evaluation.",
+            "Error over all tasks",
+            {"": lambda run: run.evaluation.groupby("episode")["error"].mean()},
+            styles,
+            optimal=[optimum.errors.mean()] if optimum else [],
+        )
     yield from _curve_plot(
         "evaluation-return",
         "Return of the frozen agent over all tasks, at each evaluation (the paper's 1b and 1d).",
@@ -64,8 +75,8 @@ def comparison_plots(groups: Sequence[Group], optimum: Optimum | None = None) ->
     yield from _beta_plot(groups)
 
 
-def _training_error(run: Run, window: int) -> pd.Series:
-    smooth = run.episodes.set_index("episode")["error"].rolling(window, min_periods=1).mean()
+def _training_score(run: Run, unit: str, window: int) -> pd.Series:
+    smooth = run.episodes.set_index("episode")[unit].rolling(window, min_periods=1).mean()
     stride = max(1, len(smooth) // CURVE_POINTS)
     return smooth.iloc[stride - 1 :: stride]
 

@@ -19,7 +19,7 @@ class Optimum:
     returns: np.ndarray
 
     def fits(self, run: Run) -> bool:
-        goals = run.tasks[["goal_0", "goal_1"]].to_numpy()
+        goals = run.tasks.drop(columns="task").to_numpy()
         same_goals = goals.shape == self.goals.shape and np.allclose(goals, self.goals, 1e-3, 1e-6)
         return same_goals and _world(run.settings) == _world(self.settings)
 

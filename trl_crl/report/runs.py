@@ -23,14 +23,15 @@ Settings = dict[str, Any]  # dotted config key -> scalar
 
 # Each CSV's columns that identify a row, then its other required columns.
 TABLES = {
-    "tasks": (["task"], ["goal_0", "goal_1"]),
+    "tasks": (["task"], ["goal_0"]),
     "episodes": (["episode"], ["task", "error", "return"]),
     "evaluation": (["episode", "task"], ["error", "return"]),
     "trajectories": (["task", "step"], ["x", "y"]),
     "diagnostics": (["episode"], DIAGNOSTICS),
     "embeddings": (["episode", "task"], ["z_0"]),
 }
-ENCODER_TABLES = ("diagnostics", "embeddings")
+# Only agents with an encoder, or envs with a position, have these.
+OPTIONAL_TABLES = ("diagnostics", "embeddings", "trajectories")
 
 
 def one_line(text: object) -> str:
@@ -66,6 +67,11 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.summary is not None
+
+    @property
+    def unit(self) -> str:
+        """What its figures show: errors if the env has them, and otherwise returns."""
+        return "return" if len(self.episodes) and self.episodes["error"].isna().all() else "error"
 
     def launched_with(self, key: str) -> list[str]:
         """The distinct values of `code`, `hardware` or `precision` over starts and resumes."""
@@ -124,7 +130,7 @@ def load_run(path: Path) -> Run:
     tables = {}
     for name, (keys, values) in TABLES.items():
         file = path / f"{name}.csv"
-        if os.path.exists(file) or (finished and name not in ENCODER_TABLES):
+        if os.path.exists(file) or (finished and name not in OPTIONAL_TABLES):
             tables[name] = read_file(file, partial(_parse_table, name=name, finished=finished))
         else:
             tables[name] = pd.DataFrame(columns=keys + values, dtype=float)
@@ -203,7 +209,10 @@ def _parse_table(text: str, name: str, finished: bool) -> pd.DataFrame:
         if column not in table:
             raise KeyError(column)
     # Diagnostics are undefined at times: drift at the start, and ratios when nothing varies.
-    if not np.isfinite((table[keys] if name == "diagnostics" else table).to_numpy()).all():
+    required = table[keys] if name == "diagnostics" else table
+    if "error" in required and required["error"].isna().all():  # The env has no notion of distance.
+        required = required.drop(columns="error")
+    if not np.isfinite(required.to_numpy()).all():
         raise ValueError("it has empty or non-finite cells")
     if table.duplicated(keys).any():
         raise ValueError(f"two rows have the same {' and '.join(keys)}")

@@ -69,6 +69,8 @@ OTHER_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#661100")
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2.5)))
 MARKERS = ("", "o", "s", "^", "D", "v", "x", "*")
 
+UNIT_LABELS = {"error": "Error (goal radii)", "return": "Return"}
+
 LineStyle = dict[str, Any]
 OPTIMUM: LineStyle = {"color": "#000000", "linestyle": (0, (1, 2)), "linewidth": 0.9}
 

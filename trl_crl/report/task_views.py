@@ -1,6 +1,7 @@
 """Figures that show one group task by task."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from matplotlib.colors import Normalize
 
 from trl_crl.report.groups import Group
 from trl_crl.report.runs import Run
-from trl_crl.report.style import Plot, add_colour_bar, few_ticks, titled_panels
+from trl_crl.report.style import UNIT_LABELS, Plot, add_colour_bar, few_ticks, titled_panels
 
 # The error of ending opposite the goal. One scale for every heat map lets them be compared.
 OPPOSITE_ERROR = 2.0
@@ -29,9 +30,9 @@ def task_plots(group: Group) -> Iterator[Plot]:
         yield _embeddings(run, title)
 
 
-def error_matrix(run: Run) -> pd.DataFrame:
-    """Error by task and checkpoint. Rows count from 1 in training order, so that shuffled seeds line up."""
-    matrix = run.evaluation.pivot(index="task", columns="episode", values="error")
+def score_matrix(run: Run) -> pd.DataFrame:
+    """Scores by task and checkpoint. Rows count from 1 in training order, so that shuffled seeds line up."""
+    matrix = run.evaluation.pivot(index="task", columns="episode", values=run.unit)
     order = pd.unique(np.concatenate([run.episodes["task"], matrix.index]))
     return matrix.reindex(order).set_axis(range(1, len(order) + 1))
 
@@ -44,25 +45,29 @@ def principal_components(points: np.ndarray) -> np.ndarray:
 
 
 def _heat_map(runs: list[Run], title: str) -> Plot:
-    errors = pd.concat([error_matrix(run) for run in runs]).groupby(level=0).mean().sort_index(axis=1)
+    errors = pd.concat([score_matrix(run) for run in runs]).groupby(level=0).mean().sort_index(axis=1)
     checkpoints = errors.columns.to_numpy()
     figure, (axes,) = titled_panels(title)
+    unit = runs[0].unit
+    scale: dict[str, Any] = {"cmap": "magma"}
+    if unit == "error":
+        scale = {"cmap": "magma_r", "vmin": 0, "vmax": OPPOSITE_ERROR}
     cells = axes.pcolormesh(
         np.append(0, checkpoints),
         np.arange(len(errors) + 1) + 0.5,
         errors.to_numpy(),
-        cmap="magma_r",
-        vmin=0,
-        vmax=OPPOSITE_ERROR,
         rasterized=True,
+        **scale,
     )
     episodes = runs[0].episodes
     position = pd.factorize(episodes["task"])[0] + 1
     axes.plot(episodes["episode"], position, color="#009E73", linewidth=0.8, drawstyle="steps-pre")
     axes.yaxis.set_major_locator(few_ticks(5, integer=True))
     axes.set(xlabel="Training episodes", ylabel="Task, in training order", xlim=(0, checkpoints[-1]))
-    add_colour_bar(figure, cells, "Error (goal radii)", extend="max", ticks=[0, 1, OPPOSITE_ERROR])
-    caption = "Error on every task at every evaluation. The green line is the task in training."
+    add_colour_bar(
+        figure, cells, UNIT_LABELS[unit], ticks=few_ticks(), extend="max" if "vmax" in scale else None
+    )
+    caption = f"{unit.title()} on every task at every evaluation. The green line is the task in training."
     return Plot("heat-map", caption, figure)
 
 

@@ -33,7 +33,7 @@ class Progress(Monitor):
         self._wants_bar = bar and sys.stderr.isatty()
         self._bar: tqdm | None = None
         self._first: tuple[int, float] | None = None
-        self._error = float("nan")
+        self._unit, self._score = "error", float("nan")
 
     def record(self, episode: int, values: Mapping[str, float]) -> None:
         # Timing starts at the first record, so that compilation does not count against the speed.
@@ -41,16 +41,17 @@ class Progress(Monitor):
             self._first = episode, time.monotonic()
             if self._wants_bar:
                 self._bar = tqdm(total=self._episodes, initial=episode, unit="ep", dynamic_ncols=True)
-        self._error = values.get("train/error", self._error)
+        if "train/return" in values:
+            self._unit = "error" if "train/error" in values else "return"
+            self._score = values[f"train/{self._unit}"]
         task = f"task {(episode - 1) // self._per_task + 1}/{self._episodes // self._per_task}"
-        status = f"{task}, error {self._error:.2f}"
+        status = f"{task}, {self._unit} {self._score:.2f}"
         if self._bar is not None:
             self._bar.set_description_str(status, refresh=False)
             self._bar.update(episode - self._bar.n)
-        elif "evaluation/all_tasks_error" in values:
+        elif (overall := values.get(f"evaluation/all_tasks_{self._unit}")) is not None:
             speed = (episode - self._first[0]) / (time.monotonic() - self._first[1])
             left = tqdm.format_interval((self._episodes - episode) / speed) if speed else "?"
-            overall = values["evaluation/all_tasks_error"]
             log.info(
                 "%s%s, all tasks %.2f, %.0f episodes/s, %s left", self._label, status, overall, speed, left
             )

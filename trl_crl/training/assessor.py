@@ -3,7 +3,7 @@
 import numpy as np
 
 from trl_crl.agents import Policy
-from trl_crl.envs import GoalEnv, Schedule
+from trl_crl.envs import GoalEnv, Schedule, TaskEnv
 from trl_crl.evaluation import Diagnostics, continual_measures, evaluate
 from trl_crl.evaluation.diagnostics import DRIFTS, LEVELS
 from trl_crl.evaluation.measures import mean
@@ -11,19 +11,20 @@ from trl_crl.runs.directory import RunDirectory
 
 
 class Assessor:
-    """Evaluates after every `every` tasks and after the last. `env` has one env for each task."""
+    """Evaluates after every `every` tasks and after the last. `env` has equally many envs for each."""
 
     def __init__(
         self,
         policy: Policy,
-        env: GoalEnv,
+        env: TaskEnv,
         schedule: Schedule,
         run: RunDirectory,
         diagnostics: Diagnostics | None = None,
         every: int = 1,
+        seed: int = 0,
     ) -> None:
         self._policy, self._env, self._schedule, self._run = policy, env, schedule, run
-        self.diagnostics = diagnostics
+        self.diagnostics, self._seed = diagnostics, seed
         self._period = every * schedule.episodes_per_task
 
     def is_due(self, episode: int) -> bool:
@@ -32,27 +33,24 @@ class Assessor:
     def assess(self, episode: int) -> dict[str, float]:
         """Record the scores on every task and the diagnostics, and return the headline figures."""
         run, schedule = self._run, self._schedule
-        scores = evaluate(self._env, self._policy, schedule.goals)
-        run.append(
-            "evaluation",
-            ({"episode": episode, "task": task, **row} for task, row in enumerate(scores.rows())),
-        )
-        figures: dict[str, float | None] = {
-            "current_error": float(scores.errors[schedule.task(episode - 1)]),
-            "all_tasks_error": float(scores.errors.mean()),
-            "all_tasks_return": float(scores.returns.mean()),
-        }
+        # One seed, so that every evaluation meets the same starts.
+        scores = evaluate(self._env, self._policy, schedule.goals, seed=self._seed)
+        rows = scores.rows()
+        run.append("evaluation", ({"episode": episode, "task": task, **row} for task, row in enumerate(rows)))
+        figures = {f"current_{unit}": value for unit, value in rows[schedule.task(episode - 1)].items()}
+        figures |= {f"all_tasks_{unit}": mean([row[unit] for row in rows]) for unit in rows[0]}
         if self.diagnostics:
             diagnosis, means = self.diagnostics(episode)
             figures |= diagnosis
             run.append("diagnostics", [{"episode": episode, **diagnosis}])
             run.append("embeddings", ({"episode": episode, **row} for row in _by_task("z", means.tolist())))
-        if episode == schedule.episodes:
+        if episode == schedule.episodes and isinstance(self._env, GoalEnv):
+            paths = self._env.position(scores.observations[:: len(scores.rollout) // len(rows)])
             run.append(
                 "trajectories",
                 (
                     {"task": task, "step": step, "x": x, "y": y}
-                    for task, path in enumerate(self._env.position(scores.observations).tolist())
+                    for task, path in enumerate(paths.tolist())
                     for step, (x, y) in enumerate(path)
                 ),
             )

@@ -8,12 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from trl_crl.agents import Exploration, Policy
-from trl_crl.envs import GoalEnv, Schedule
+from trl_crl.envs import Schedule, TaskEnv
 from trl_crl.errors import Interrupted, RunError
 from trl_crl.evaluation import evaluate
+from trl_crl.evaluation.evaluator import Row
+from trl_crl.evaluation.measures import mean
 from trl_crl.hardware import describe
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.monitors import Monitor
@@ -25,6 +28,7 @@ STORED_KEYS = (
     "observation",
     "action",
     "task",
+    "mask",
     ("next", "observation"),
     ("next", "reward"),
     ("next", "terminated"),
@@ -39,7 +43,7 @@ class Trainer:
 
     def __init__(
         self,
-        env: GoalEnv,
+        env: TaskEnv,
         schedule: Schedule,
         learner: Learner,
         assessor: Assessor,
@@ -49,12 +53,13 @@ class Trainer:
         exploration: Exploration | None = None,
         monitors: Sequence[Monitor] = (),
         checkpoint_seconds: float = 30.0,
+        seed: int = 0,
     ) -> None:
         self.env, self.schedule, self.learner, self.assessor, self.run = env, schedule, learner, assessor, run
         self.exploration = exploration or Exploration()
         self.policy = Policy(learner.agent, generator=learner.generator, compile=learner.compiled)
         self._updates_per_episode, self._monitors = updates_per_episode, monitors
-        self._checkpoint_seconds = checkpoint_seconds
+        self._checkpoint_seconds, self._seed = checkpoint_seconds, seed
         self.episode = self.updates = 0
         self._cold = True
         self.seconds: dict[str, float] = defaultdict(float)
@@ -107,23 +112,24 @@ class Trainer:
             )
             if losses:
                 self.run.append("losses", [{"episode": self.episode, "updates": self.updates, **losses}])
-            self._announce("train", {name: sum(row[name] for row in rows) / len(rows) for name in rows[0]})
+            self._announce("train", {name: mean([row[name] for row in rows]) for name in rows[0]})
             self._announce("losses", losses)
         if self.assessor.is_due(self.episode):
             with self._timed("evaluation"):
                 self._announce("evaluation", self.assessor.assess(self.episode))
 
-    def collect(self) -> tuple[Tensor, list[dict[str, float]]]:
+    def collect(self) -> tuple[Tensor, list[Row]]:
         """Store an episode from each env, or as many as the block has left. Returns (slots, scores)."""
         num_envs, per_task = self.env.batch_size[0], self.schedule.episodes_per_task
         count = min(num_envs, per_task - self.episode % per_task)
-        tasks = [self.schedule.task(self.episode + min(env, count - 1)) for env in range(num_envs)]
+        goals = [self.schedule.goal(self.episode + min(env, count - 1)) for env in range(num_envs)]
         self.exploration.begin(num_envs, self.learner.agent.actions, self.learner.generator)
         scores = evaluate(
             self.env,
             lambda step: self.exploration(self.policy(step)),
-            self.schedule.goals[tasks],
+            torch.stack(goals),
             explore=True,
+            seed=self._seed + self.episode,  # A resumed run then needs none of the envs' state.
         )
         episodes = scores.rollout.select(*STORED_KEYS, strict=False)[:count]
         self.learner.agent.observe(episodes)
@@ -159,9 +165,10 @@ class Trainer:
             )
         return {name: float(values.mean()) for name, values in terms.items()}
 
-    def _announce(self, group: str, values: Mapping[str, float]) -> None:
+    def _announce(self, group: str, values: Mapping[str, float | None]) -> None:
+        known = {f"{group}/{name}": value for name, value in values.items() if value is not None}
         for monitor in self._monitors:
-            monitor.record(self.episode, {f"{group}/{name}": value for name, value in values.items()})
+            monitor.record(self.episode, known)
 
     @contextmanager
     def _timed(self, activity: str) -> Iterator[None]:

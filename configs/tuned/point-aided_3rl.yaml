@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - point-3rl
+  - point-retain

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - reacher-srd
+  - reacher-retain

@@ -1,0 +1,39 @@
+"""Gymnasium's MuJoCo models, and batches of them."""
+
+import functools
+from importlib import resources
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from mujoco.batch import Batch
+
+
+@functools.cache
+def gymnasium_model(name: str) -> mujoco.MjModel:
+    xml = resources.files("gymnasium") / "envs" / "mujoco" / "assets" / f"{name}.xml"
+    return mujoco.MjModel.from_xml_string(xml.read_text())
+
+
+class Simulations(Batch):
+    """Copies of one of Gymnasium's models, on as many threads as torch uses. It can be pickled."""
+
+    def __init__(self, name: str, count: int, state: np.ndarray | None = None) -> None:
+        super().__init__(gymnasium_model(name), count, torch.get_num_threads())
+        self.name = name
+        # Plain attributes, since finding a field anew costs as much as a small model's step.
+        vars(self).update({field: self.bind(field) for field in ("qpos", "qvel", "ctrl", "xpos")})
+        if state is not None:
+            self.state[:] = state
+            self.forward()
+            self.state[:] = state
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Simulations, (self.name, self.nsim, self.state.copy())
+
+    def restart(self, ids: np.ndarray, positions: np.ndarray, velocities: np.ndarray | float = 0.0) -> None:
+        """Start the simulations `ids` afresh, with these values of their leading joints."""
+        self.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        self.qpos[ids, : positions.shape[-1]], self.qvel[ids] = positions, velocities
+        self.forward(ids)

@@ -1,0 +1,2 @@
+def set_gravity(env, task):
+    env.unwrapped.g = task[0]
