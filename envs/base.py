@@ -120,7 +120,8 @@ class TaskEnv(EnvBase):
         observation, reward, *ends = self._move(action, self._goal)
         entries = self._experience(observation, action, reward)
         if ends:
-            entries["terminated"], entries["truncated"], *_ = *ends, torch.zeros_like(self.live)
+            entries["terminated"] = ends[0]
+            entries["truncated"] = ends[1] if len(ends) > 1 else torch.zeros_like(self.live)
             self.live = self.live & ~(entries["terminated"] | entries["truncated"])
         return entries
 

@@ -10,6 +10,3 @@ agent:
 
 replay:
   beta: 0.5
-
-sac:
-  target_entropy: -1.5

@@ -12,6 +12,3 @@ agent:
 
 replay:
   beta: 0.5
-
-sac:
-  target_entropy: -1.5  # It recognises a goal that has moved, and needs little noise to find it.

@@ -13,6 +13,8 @@ import pytest
 from tests.helpers import TINY, command, results, run_command
 from trl_crl import train as train_command
 from trl_crl.api import train
+from trl_crl.config.overrides import choices
+from trl_crl.config.typed import typed
 
 ROOT = Path(__file__).parents[2]
 
@@ -63,15 +65,19 @@ def test_a_sweep_survives_a_failure_and_finishes_it_later(tmp_path):
         assert results(tmp_path / str(seed)) == alone(tmp_path / f"alone{seed}", f"seed={seed}")
 
 
-@pytest.mark.parametrize(("experiment", "count"), [("paper", 12), ("recency", 5)])
-def test_typed_seeds_replace_an_experiments_own(experiment, count, tmp_path, monkeypatch):
-    jobs = []
+SIZES = {"paper": 12, "recency": 5, "quick": 4, "retain": 2, "benchmarks": 15}
+SIZES |= {"mitigations": 18, "ablation": 10, "schedules": 8, "controls": 8}
+
+
+@pytest.mark.parametrize("experiment", choices("experiment"))
+def test_typed_seeds_replace_an_experiments_own(experiment, tmp_path, monkeypatch):
+    jobs, count = [], SIZES[experiment]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     monkeypatch.setattr(sys, "argv", ["train", f"experiment={experiment}", "seed=3"])
     monkeypatch.setattr(train_command, "_run", lambda settings, in_sweep: jobs.extend(settings))
     train_command.main()
-    assert [job["seed"] for job in jobs] == [3] * count == [3] * len({str(job) for job in jobs})
+    assert [job["seed"] for job in jobs] == [3] * count == [3] * len({typed(job).path for job in jobs})
 
 
 @pytest.mark.slow

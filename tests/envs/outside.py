@@ -6,6 +6,8 @@ import torch
 from gymnasium import spaces
 from torchrl.envs import GymEnv, PendulumEnv, SerialEnv
 
+from trl_crl.envs import PointReacher
+
 
 class Slider(gymnasium.Env):
     """Dict observations that hold the goal, lopsided actions, random starts, and a fall past ±1."""
@@ -59,3 +61,7 @@ def ignore_task(env, task):
 
 
 native_pendulum = PendulumEnv
+
+
+def unrevealing(num_envs, horizon):
+    return PointReacher(num_envs, horizon=horizon)

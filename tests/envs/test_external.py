@@ -168,3 +168,10 @@ def test_a_stochastic_run_resumes_exactly_then_evaluates_and_reports(tmp_path):
     assert np.mean([row["return"] for row in rows]) == pytest.approx(stored, rel=1e-5)
     folder = write_report([whole.run_dir], tmp_path / "report").parent / "external"
     assert (folder / "training-return.png").exists() and not (folder / "training-error.png").exists()
+
+
+def test_an_env_that_ignores_what_the_run_supplies_is_refused():
+    settings = ("env=custom", "env._target_=tests.envs.outside.unrevealing", "env.horizon=20")
+    validate(compose(*settings, "schedule.tasks=[[1,0]]"))
+    with pytest.raises(ConfigError, match="reveal_task"):
+        validate(compose(*settings, "schedule.tasks=[[1,0]]", "agent=oracle"))

@@ -32,15 +32,14 @@ class Policy(TensorDictModuleBase):
         self.register_buffer("scouting", agent.scouting)
         self.in_keys = ["observation", *(["task"] if agent.task_size else [])]
         self.out_keys = ["action"]
-        self._noise_size, self._memory_sizes = (
-            agent.actions,
-            [agent.observations, 0, 1 if agent.standardiser else 0],
-        )
+        self._noise_size, state_size = agent.actions, 0
         if self.encoder:
             self.in_keys += ["last_action", "last_reward", "step_count", "memory"]
             self.out_keys += ["embedding", "memory"]
-            self._memory_sizes[1] = self.encoder.copies * self.encoder.hidden
+            state_size = self.encoder.copies * self.encoder.hidden
             self._noise_size += self.encoder.copies * self.encoder.embedding * agent.samples_embedding
+        # Memory holds the last observation, the encoders' states and, for a standardiser, the last reward.
+        self._memory_sizes = [agent.observations, state_size, 1 if agent.standardiser else 0]
         self._compiled = Compiled(self._act) if compile and can_compile() else None
 
     def make_tensordict_primer(self) -> TensorDictPrimer:
@@ -73,6 +72,7 @@ class Policy(TensorDictModuleBase):
 
     @torch.no_grad()
     def _act(self, noise: Tensor, observation: Tensor, *others: Tensor) -> list[Tensor]:
+        """From the values of `in_keys` to those of `out_keys`."""
         if self.encoder:
             carried = self._remember(noise[:, self.actions :], observation, *others)
             conditions = carried[:1]
@@ -81,7 +81,7 @@ class Policy(TensorDictModuleBase):
         moments = self.actor.moments(self.scaling.observe(observation), *conditions)
         action = SquashedGaussian(*moments, noise[:, : self.actions]).rsample()
         if steps := len(self.scouting):
-            step_count = others[2]
+            *_, step_count, _ = others
             scouting = self.scouting[step_count[:, 0].clamp(max=steps - 1)]
             action = torch.where(step_count < steps, scouting, action)
         return [action, *carried]
@@ -95,7 +95,7 @@ class Policy(TensorDictModuleBase):
         step_count: Tensor,
         memory: Tensor,
     ) -> list[Tensor]:
-        """The embedding, and the next memory: this observation, the encoders' states, maybe a reward."""
+        """The embedding, and the next memory."""
         encoder = self.encoder
         assert encoder is not None
         previous, state, earlier_reward = memory.split(self._memory_sizes, -1)

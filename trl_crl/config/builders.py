@@ -52,6 +52,12 @@ def make_env(config: Config, num_envs: int) -> TaskEnv:
     env = build(config.env, "env", num_envs=num_envs, task_size=task_size, **supplied)
     if not isinstance(env, TaskEnv):
         raise ConfigError(f"env._target_ must build a trl_crl.envs.TaskEnv, not {type(env).__name__}.")
+    wanted = num_envs, config.env.horizon, config.agent.sees_task
+    if (env.batch_size[0], env.horizon, env.reveal_task) != wanted:
+        raise ConfigError(
+            f"env._target_={config.env.target} must take num_envs, horizon and reveal_task, "
+            "and pass them on to TaskEnv."
+        )
     return env
 
 

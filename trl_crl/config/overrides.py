@@ -46,15 +46,19 @@ def for_hydra(arguments: Sequence[str]) -> list[str]:
     files = [argument for argument in arguments if re.fullmatch(r"[^=]+\.ya?ml", argument, re.IGNORECASE)]
     files = [name for name in files if not _is_value_of_flag(name, arguments)]
     from_files = [override for name in files for override in _flattened(_read(Path(name)))]
-    typed = [argument for argument in arguments if argument not in files]
-    # What is typed wins over a file. Hydra wants its flags apart from the overrides.
-    keys = {argument.split("=")[0].lstrip("+") for argument in typed}
-    # A typed choice discards the file's own choice, with its keys. Keys that go with no choice stay.
-    chosen = {override.split("=")[0].removesuffix(".name") for override in from_files}
-    overridden = tuple(f"{key}{end}" for key in keys - (set(GROUPS) - chosen) for end in "=.")
-    overrides = [override for override in from_files if not override.startswith(overridden)]
-    flags = [argument for argument in typed if argument.startswith("-") or _is_value_of_flag(argument, typed)]
-    return flags + [_respelled(argument) for argument in overrides + [a for a in typed if a not in flags]]
+    rest = [argument for argument in arguments if argument not in files]
+    flags = [argument for argument in rest if argument.startswith("-") or _is_value_of_flag(argument, rest)]
+    typed = [argument for argument in rest if argument not in flags]
+    # Hydra wants its flags apart from the overrides.
+    return flags + [_respelled(override) for override in _not_overridden(from_files, typed) + typed]
+
+
+def _not_overridden(from_files: list[str], typed: list[str]) -> list[str]:
+    """What is typed wins. A typed choice discards a group's keys only if the file also made a choice."""
+    typed_keys = {override.split("=")[0].lstrip("+") for override in typed}
+    unchosen = set(GROUPS) - {override.split("=")[0].removesuffix(".name") for override in from_files}
+    overridden = tuple(f"{key}{end}" for key in typed_keys - unchosen for end in "=.")
+    return [override for override in from_files if not override.startswith(overridden)]
 
 
 def _is_value_of_flag(argument: str, arguments: Sequence[str]) -> bool:

@@ -45,8 +45,8 @@ def principal_components(points: np.ndarray) -> np.ndarray:
 
 
 def _heat_map(runs: list[Run], title: str) -> Plot:
-    errors = pd.concat([score_matrix(run) for run in runs]).groupby(level=0).mean().sort_index(axis=1)
-    checkpoints = errors.columns.to_numpy()
+    scores = pd.concat([score_matrix(run) for run in runs]).groupby(level=0).mean().sort_index(axis=1)
+    checkpoints = scores.columns.to_numpy()
     figure, (axes,) = titled_panels(title)
     unit = runs[0].unit
     scale: dict[str, Any] = {"cmap": "magma"}
@@ -54,8 +54,8 @@ def _heat_map(runs: list[Run], title: str) -> Plot:
         scale = {"cmap": "magma_r", "vmin": 0, "vmax": OPPOSITE_ERROR}
     cells = axes.pcolormesh(
         np.append(0, checkpoints),
-        np.arange(len(errors) + 1) + 0.5,
-        errors.to_numpy(),
+        np.arange(len(scores) + 1) + 0.5,
+        scores.to_numpy(),
         rasterized=True,
         **scale,
     )

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /agent: srd
+  - override /mitigation: l2
