@@ -23,7 +23,7 @@ class Simulations(Batch):
         super().__init__(gymnasium_model(name), count, torch.get_num_threads())
         self.name = name
         # Plain attributes, since finding a field anew costs as much as a small model's step.
-        vars(self).update({field: self.bind(field) for field in ("qpos", "qvel", "ctrl", "xpos")})
+        self.__dict__.update({field: self.bind(field) for field in ("qpos", "qvel", "ctrl", "xpos")})
         if state is not None:
             self.state[:] = state
             self.forward()

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from trl_crl import process
 
@@ -24,10 +25,10 @@ def main() -> None:
 
         run = load_run(options.run_dir, device=options.device, allow=options.allow)
         rows, out = evaluate_run(run, options.goal or options.tasks, options.out)
-    means = {"task": "mean"} | {unit: mean([row[unit] for row in rows]) for unit in ("error", "return")}
+    means: dict[str, Any] = {unit: mean([row[unit] for row in rows]) for unit in ("error", "return")}
+    means["task"] = "mean"
     columns = [name for name, value in rows[0].items() if value is not None]
-    for row in (dict(zip(columns, columns, strict=True)), *rows, means):
-        cells = (row.get(name, "") for name in columns)
+    for cells in (columns, *([row.get(name, "") for name in columns] for row in (*rows, means))):
         print("".join(f"{cell:10.3f}" if isinstance(cell, float) else f"{cell:>10}" for cell in cells))
     print(f"\nScores:    {out / 'scores.csv'}")
     if (out / "animation.gif").exists():

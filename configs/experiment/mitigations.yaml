@@ -6,6 +6,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: range(200,205)
+      seed: range(300,305)
       env: point,reacher
       variant: srd,srd_l2,srd_ewc,srd_mas,srd_distil_embedding,srd_distil_policy,srd_relabel,hybrid,retain

@@ -1,11 +1,11 @@
 # @package _global_
-# retain on both benchmarks, on the seeds of experiment=paper.
+# retain on both benchmarks.
 runs_root: runs/retain
 
 hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: range(200,210)
+      seed: range(300,310)
       env: point,reacher
       agent: retain

@@ -2,7 +2,7 @@
 l2:
   name: l2
   _target_: trl_crl.mitigations.L2
-  weight: 0.1
+  weight: 0.01
   networks: [encoder, actor]
   period: 137
   sees_boundaries: false

@@ -28,6 +28,9 @@ OmegaConf.register_new_resolver(
     "trl_crl.on_gpu", lambda device, yes, no: yes if "cuda" in str(device).lower() else no, replace=True
 )
 OmegaConf.register_new_resolver(
+    "trl_crl.by_env", lambda values, *, _root_: values.get(_root_.env.name, values["other"]), replace=True
+)
+OmegaConf.register_new_resolver(
     "trl_crl.product", lambda *factors: math.ceil(round(math.prod(factors), 6)), replace=True
 )
 OmegaConf.register_new_resolver(

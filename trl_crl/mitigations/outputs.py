@@ -17,13 +17,11 @@ def gaussian_output(agent: Agent, batch: Conditioned, network: Aim) -> tuple[Ten
     if network == "actor":
         return agent.actor.moments(*(steps[key] for key in agent.actor.in_keys))
     if network == "critic":
-        mean, log_std = agent.sac.q_values(steps).squeeze(-1).movedim(0, -1), None
-    else:
-        assert batch.posteriors is not None
-        mean, log_std = (
-            None if moment is None else moment.flatten(-2) for moment in batch.posteriors.after(steps["step"])
-        )
-    return mean, torch.zeros_like(mean) if log_std is None else log_std
+        values = agent.sac.q_values(steps).squeeze(-1).movedim(0, -1)
+        return values, torch.zeros_like(values)
+    assert batch.posteriors is not None
+    mean, log_std = batch.posteriors.after(steps["step"])
+    return mean.flatten(-2), (torch.zeros_like(mean) if log_std is None else log_std).flatten(-2)
 
 
 def output_size(agent: Agent, network: Aim) -> int:
