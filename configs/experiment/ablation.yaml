@@ -8,4 +8,4 @@ hydra:
     params:
       seed: 300,301,302
       env: point,reacher
-      variant: no_scouting,long_context,no_standardising,variational,shared_sac
+      variant: no_scouting,long_context,no_standardising,variational,shared_sac,two_layers,narrow_window
