@@ -150,7 +150,13 @@ def ablation() -> str:
         "with a variational encoder": {"agent": "retain-variational"},
         "with the paper's agents' SAC settings": {"agent": "retain-shared-sac"},
     }
-    return comparison(lambda env: beside_retain("ablation", env, selections))
+    reacher_only = {
+        "with two layers": {"agent": "retain-two-layers"},
+        "with the paper's window": {"agent": "retain-narrow-window"},
+    }
+    return comparison(
+        lambda env: beside_retain("ablation", env, selections | (reacher_only if env == "reacher" else {}))
+    )
 
 
 def schedules() -> str:
