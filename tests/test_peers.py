@@ -97,7 +97,7 @@ def test_baselines3_makes_one_update_an_env_step(library, monkeypatch):
 @pytest.mark.parametrize("library", ["gymnasium", "envpool"])
 def test_vector_envs_run_whole_episodes(library):
     pytest.importorskip(library)
-    envs = vector_envs.make_envs(library, 2, steps=3)
+    envs = vector_envs.make_envs(library, "Reacher-v5", 2, steps=3)
     envs.reset()
     truncated = [bool(envs.step(torch.zeros(2, 2).double().numpy())[3].all()) for _ in range(3)]
     assert truncated == [False, False, True]

@@ -23,7 +23,7 @@ def config(*overrides):
         ("sed=1", r"Unknown key sed\. Did you mean seed\?\nThe top level accepts: agent, "),
         ("train.batch=3", r"Unknown key train\.batch\..*\ntrain accepts: batch_size, num_envs"),
         ("env.backend=torch", r"Unknown key env\.backend\..*\nenv accepts: .*disc_radius"),
-        ("agent=ppo", "agent=ppo does not exist. agent accepts: 3rl, hybrid, oracle"),
+        ("agent=ppo", "agent=ppo does not exist. agent accepts: 3rl, aided_3rl"),
         ("replay.beta=1.5", r"replay\.beta=1\.5: .*\n.*0 to 1"),
         ("sac.lr=nan", r"sac\.lr=nan: .*finite"),
         ("train.batch_size=2.5", r"train\.batch_size=2\.5: .*integer"),

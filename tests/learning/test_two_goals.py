@@ -34,8 +34,8 @@ TWO_GOALS = (
 @pytest.mark.parametrize("name", RECURRENT)
 def test_reaches_both_goals(name, tmp_path):
     # SAC's own losses give an encoder a weaker signal than a reward model does.
-    own = ["agent.encoder_lr=0.015"] if name == "3rl" else []
-    assert train(*TWO_GOALS, *own, f"agent={name}", f"run_dir={tmp_path}").summary["worst_task_error"] < 0.3
+    rate = f"agent.encoder_lr={0.015 if name == '3rl' else 0.005}"
+    assert train(*TWO_GOALS, rate, f"agent={name}", f"run_dir={tmp_path}").summary["worst_task_error"] < 0.3
 
 
 def test_sac_cannot(tmp_path):

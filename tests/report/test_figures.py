@@ -17,7 +17,9 @@ def test_curves_average_the_finished_seeds(sweep):
     long = {"episodes_per_task": 20}
     (group,) = sweep(long, {"seed": 1, **long}, {"seed": 2, "finished": False, **long})["point"]
     drawn = figures([group])
-    assert list(drawn) == ["training-error", "evaluation-return"]
+    assert list(drawn) == ["training-error", "evaluation-error", "evaluation-return"]
+    overall = np.array([run.evaluation["error"] for run in group.runs[:2]]).reshape(2, 4, 4).mean((0, 2))
+    assert drawn["evaluation-error"].axes[0].lines[0].get_ydata() == pytest.approx(overall)
 
     returns = np.array([run.evaluation["return"] for run in group.runs[:2]]).reshape(2, 4, 4)
     for axes, reduce in zip(drawn["evaluation-return"].axes, (np.max, np.mean, np.min), strict=True):

@@ -30,10 +30,10 @@ def test_report_of_one_run_with_awkward_names(tmp_path, caplog):
     assert "<script" not in html and "<i>" not in html
     assert r"=&lt;script&gt;$\oops$/../{{7*7}}" in html
     assert "−0.432" in html
-    assert html.count('src="data:image/png') == html.count("src=") == 7
+    assert html.count('src="data:image/png') == html.count("src=") == 8
     assert all((out / link).is_file() for link in re.findall(r'href="([^#"]+)"', html))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "run"]
-    assert len(list(out.glob("i/*.png"))) == len(list(out.glob("i/*.pdf"))) == 7
+    assert len(list(out.glob("i/*.png"))) == len(list(out.glob("i/*.pdf"))) == 8
     seeds = pd.read_csv(out / "i/seeds.csv")
     assert seeds[["group", "forgetting"]].to_numpy().tolist() == [[f"'{AWKWARD_NAME}", -0.4321]]
 

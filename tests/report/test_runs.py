@@ -49,7 +49,7 @@ def drop_lines(count):
         ("evaluation.csv", drop_lines(4), "rows are missing"),
         ("evaluation.csv", lambda text: text + "20,3,1,1\n", "same episode and task"),
         ("embeddings.csv", lambda text: text + "25,0\n", "non-finite"),
-        ("trajectories.csv", None, "No such file"),
+        ("tasks.csv", None, "No such file"),
     ],
 )
 def test_damage_is_named_and_spares_other_runs(tmp_path, name, damage, cause):
