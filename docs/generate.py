@@ -18,7 +18,9 @@ def example(name: str) -> str:
 
 
 def table(name: str) -> str:
-    return getattr(importlib.import_module("results.tables"), name)()
+    """`claim:3` stands for `results.tables.claim("3")`."""
+    function, *arguments = name.split(":")
+    return getattr(importlib.import_module("results.tables"), function)(*arguments)
 
 
 def api(name: str) -> str:
@@ -45,7 +47,8 @@ def _own_text(member: Any) -> str:
 
 
 def _method_lines(kind: type) -> list[str]:
-    methods = {name: getattr(kind, name) for name in vars(kind) if not name.startswith("_")}
+    to_write = getattr(kind, "__abstractmethods__", ())
+    methods = {name: getattr(kind, name) for name in vars(kind) if name[0] != "_" or name in to_write}
     return [
         f"- `{_call(name, method)}`: {' '.join(method.__doc__.split())}"
         for name, method in methods.items()

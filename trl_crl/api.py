@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Result:
+    """A finished run: its directory, its summary.json, and its report's page if it has one."""
+
     run_dir: Path
     summary: dict[str, Any]
     report: Path | None
@@ -36,12 +38,15 @@ class Result:
 
 @dataclass(frozen=True)
 class SavedRun:
+    """A run's config, and its agent after `episode` training episodes."""
+
     path: Path
     config: Config
     agent: Agent
     episode: int
 
     def make_env(self, num_envs: int = 1) -> TaskEnv:
+        """A batch of the env that it trained in."""
         return builders.make_env(self.config, num_envs)
 
 

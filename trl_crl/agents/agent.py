@@ -202,6 +202,7 @@ class Agent(nn.Module):
         return terms, steps["td_error"].mean(-1)
 
     def condition(self, windows: TensorDictBase, noise: TensorDictBase) -> Conditioned:
+        """Encode one batch of `EpisodeBuffer.sample_windows`."""
         posteriors = self._posteriors(windows)
         return Conditioned(windows, posteriors, self._sac_inputs(windows, posteriors, noise))
 
