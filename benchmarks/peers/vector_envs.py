@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 
 # The same work as ours, which leaves out Ant's contact forces.
-OPTIONS = {"Ant-v5": {"include_cfrc_ext_in_observation": False}}
+OPTIONS = {("envpool", "Ant-v5"): {"use_contact_force": False, "post_constraint": False}}
 
 
 def make_envs(library: str, name: str, num_envs: int, steps: int) -> Any:
-    options = {"max_episode_steps": steps, **OPTIONS.get(name, {})}
+    options = {"max_episode_steps": steps, **OPTIONS.get((library, name), {})}
     if library == "gymnasium":
         # The async mode takes a process for each env, and its pipes cost more than a Reacher step.
         return gym.make_vec(name, num_envs, vectorization_mode="sync", **options)
