@@ -20,7 +20,7 @@ ENVS = {"HalfCheetah-v5": HalfCheetah, "Ant-v5": Ant, "Reacher-v5": MotorReacher
 def test_rollout(race, name, size, contender):
     work, options = (
         f"{ENVS[name].__name__} episodes, {size} envs",
-        {"cores": 2, "rounds": 9 if size < 100 else 3},
+        {"cores": 2, "rounds": 51 if size < 100 else 5},
     )
     if contender != OURS:
         pytest.importorskip(contender)
