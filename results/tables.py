@@ -8,6 +8,7 @@ import pandas as pd
 from results import claims
 from results.claims import BENCHMARKS, CLAIMS, summary
 from results.studies import FOLDER, paper_runs, study
+from trl_crl.report.labels import method
 from trl_crl.report.measures import MEASURES, estimate
 from trl_crl.report.optimum import optimum_of
 from trl_crl.report.runs import Run
@@ -137,9 +138,12 @@ def beside_retain(name: str, env: str, selections: Mapping[str, Mapping[str, obj
 
 
 def mitigations() -> str:
-    return comparison(
-        lambda env: {f"`{group.label}`": group.runs for group in study("mitigations").groups()[env]}
-    )
+    def rows(env: str) -> Rows:
+        runs = {method(group.settings): group.runs for group in study("mitigations").groups()[env]}
+        names = ("srd", *(f"srd + {name}" for name in MITIGATIONS), "hybrid", "retain")
+        return {f"`{name}`": runs[name] for name in names}
+
+    return comparison(rows)
 
 
 def ablation() -> str:
