@@ -1,6 +1,7 @@
 """Gymnasium's MuJoCo models, and batches of them."""
 
 import functools
+import warnings
 from importlib import resources
 from typing import Any
 
@@ -20,7 +21,9 @@ def gymnasium_model(name: str) -> mujoco.MjModel:
             spec.delete(scenery)
         flags = mujoco.mjtDisableBit
         spec.option.disableflags |= flags.mjDSBL_CONTACT.value | flags.mjDSBL_ISLAND.value
-    return spec.compile()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*settotalmass")  # Only Gymnasium can change its HalfCheetah.
+        return spec.compile()
 
 
 class Simulations(Batch):
