@@ -6,6 +6,6 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: 300,301
+      seed: 300,301,302
       env: point,reacher
       variant: backwards,elsewhere,shuffled,fewer_longer
