@@ -1,5 +1,8 @@
 """What writers and readers of a run directory agree on."""
 
+from collections.abc import Mapping
+from typing import Any
+
 FORMAT = 1
 
 # Top-level config keys that say where and how a run executes, not which experiment it is.
@@ -15,3 +18,20 @@ MACHINE_KEYS = (
     "report",
     "workers",
 )
+
+# Settings that a stored config may lack, with the values that their absence means.
+IMPLIED: dict[str, Any] = {
+    "env": {"goal_radius": None},
+    "agent": {"scout_steps": 0, "standardise": None},
+    "mitigation": {},
+    "evaluation": {"episodes": 1},
+}
+
+
+def completed(config: Mapping[str, Any], implied: Mapping[str, Any] = IMPLIED) -> dict[str, Any]:
+    """A config stored by any release, with every setting of this one."""
+    whole = dict(config)
+    for key, value in implied.items():
+        own = whole.get(key, value)
+        whole[key] = completed(own, value) if isinstance(own, Mapping) and isinstance(value, Mapping) else own
+    return whole
