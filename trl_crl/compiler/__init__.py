@@ -1,0 +1,146 @@
+"""Turns a tensor function, backward pass and in-place updates included, into one native call.
+
+This is the only package that uses private torch APIs. It imports them when it first builds a function, so
+that a run with `compile=false` does not depend on them.
+"""
+
+import contextvars
+import functools
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from trl_crl.compiler import cache, cuda
+from trl_crl.compiler.cache import cache_dir
+from trl_crl.randomness import seeded
+
+__all__ = ["Compiled", "cache_dir", "can_compile", "has_gradient_hook", "scan"]
+
+Tensors = Sequence[Tensor]
+Run = Callable[[list[Tensor]], Tensors]
+log = logging.getLogger(__name__)
+
+# The first tested release and the first untested one, as in pyproject.toml.
+TORCH_RANGE = (2, 11), (2, 15)
+# What `scan` does in place of a Python loop, while a function is traced.
+_loop = contextvars.ContextVar[Callable[..., list[Tensor]] | None]("loop", default=None)
+
+
+@functools.cache
+def can_compile() -> bool:
+    """Whether torch is a tested release and a C++ compiler is installed. Says so, once, if not."""
+    first, untested = TORCH_RANGE
+    if not first <= tuple(map(int, torch.__version__.split(".")[:2])) < untested:
+        log.warning(
+            "Compiling needs torch>=%d.%d,<%d.%d, not %s: running uncompiled, which is slower.",
+            *(*first, *untested, torch.__version__),
+        )
+        return False
+    name, path = cache.cpp_compiler()
+    if path is None:
+        log.warning("No C++ compiler (%s) found: running uncompiled, which is slower.", name)
+    return path is not None
+
+
+def has_gradient_hook(parameter: Tensor) -> bool:
+    """Whether it has a hook from `register_hook`."""
+    return bool(parameter._backward_hooks)
+
+
+def scan(step: Callable[..., Tensors], carry: Tensor, inputs: Tensors, constants: Tensors) -> list[Tensor]:
+    """Run `carry, *outputs = step(carry, *inputs[t], *constants)` over time; return the stacked outputs.
+
+    Compiled for the CPU it stays a loop, so compile time does not grow with its length. `step` must
+    not need gradients, and must return tensors that share no memory.
+    """
+    return (_loop.get() or _unroll)(step, carry, inputs, constants)
+
+
+def _unroll(step: Callable[..., Tensors], carry: Tensor, inputs: Tensors, constants: Tensors) -> list[Tensor]:
+    history = []
+    for slices in zip(*inputs, strict=True):
+        carry, *outputs = step(carry, *slices, *constants)
+        history.append(outputs)
+    return [torch.stack(column) for column in zip(*history, strict=True)]
+
+
+class Compiled:
+    """`function`, traced once for each shape of its arguments and from then on run as native code.
+
+    Tensors that the function closes over, such as parameters, stay live: change them in place, inside it or
+    outside, and the next call sees it. It may draw from torch's global generator. Its Python runs only while
+    it is traced, so reading a tensor's value into Python, as a branch does, is a `RunError`.
+    """
+
+    def __init__(self, function: Callable[..., Tensors], state: Tensors = ()) -> None:
+        del state  # The trace finds it.
+        self._function = function
+        self._builds: dict[tuple[Any, ...], Run] = {}
+        self._addresses: list[tuple[Tensor, int]] = []
+
+    def __call__(self, *arguments: Tensor) -> Tensors:
+        inputs = [argument.contiguous() for argument in arguments]
+        # Native code does not check its inputs, so each layout of them gets its own.
+        layout = tuple([(tensor.shape, tensor.dtype, tensor.device) for tensor in inputs])
+        if any(tensor.data_ptr() != address for tensor, address in self._addresses):
+            self._builds, self._addresses = {}, []
+        run = self._builds.get(layout)
+        if run is None:
+            with seeded(0):  # Building draws numbers too, and must leave the generators as they were.
+                run = self._builds[layout] = self._build(inputs)
+        return run(inputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy must trace again, against its own tensors.
+        return {**self.__dict__, "_builds": {}, "_addresses": []}
+
+    def _build(self, inputs: list[Tensor]) -> Run:
+        from trl_crl.compiler import graphs, inductor
+
+        inputs = [tensor.clone() for tensor in inputs]
+        graph = _trace(self._function, inputs)
+        # Parameters can be given new memory, as by `Module.to`, which the native code would not follow.
+        self._addresses += [(parameter, parameter.data_ptr()) for parameter in graph.parameters()]
+        captured = graphs.lift_captured_tensors(graph)
+        draws = graphs.return_draws(graph)
+        tensors = captured + inputs
+        device = _device(tensors)
+
+        def native() -> Run:
+            key = inductor.identity(graph, tensors, device)
+            return inductor.load(cache.library(key, lambda path: _compile(graph, tensors, path)), device)
+
+        def bind(run: Run) -> Run:
+            return lambda arguments: run(captured + arguments)[draws:]
+
+        if device.type == "cpu":
+            return bind(native())
+        with torch.cuda.device(device):
+            run = native() if cuda.has_toolkit() else lambda tensors: graph(*tensors)
+            return cuda.Replay(bind(run), inputs, captured)
+
+
+def _device(tensors: list[Tensor]) -> torch.device:
+    # Work on a GPU may also read scalars from the CPU.
+    return next((tensor.device for tensor in tensors if tensor.is_cuda), torch.device("cpu"))
+
+
+def _trace(function: Callable[..., Tensors], inputs: list[Tensor]) -> fx.GraphModule:
+    from trl_crl.compiler import tracing
+
+    token = _loop.set(functools.partial(tracing.record_loop, _unroll))
+    try:
+        return tracing.trace(function, inputs)
+    finally:
+        _loop.reset(token)
+
+
+def _compile(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
+    from trl_crl.compiler import inductor
+
+    log.info("Compiling a graph of %d operations; later runs reuse it.", len(graph.graph.nodes))
+    inductor.compile_library(graph, inputs, path)
