@@ -7,6 +7,7 @@ from trl_crl.envs.locomotion import Ant, HalfCheetah
 from trl_crl.envs.point import PointReacher
 from trl_crl.envs.reacher import MotorReacher, Reacher
 from trl_crl.envs.schedules import Schedule, cycle, drift, explicit, interleaved, rotate, shuffled
+from trl_crl.envs.transformed import Transformed, as_task_env
 
 __all__ = [
     "Ant",
@@ -18,6 +19,8 @@ __all__ = [
     "Reacher",
     "Schedule",
     "TaskEnv",
+    "Transformed",
+    "as_task_env",
     "cycle",
     "drift",
     "explicit",

@@ -1,16 +1,25 @@
 """One view, in flat arrays, of Gymnasium's envs and TorchRL's."""
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import gymnasium
+import mujoco
 import numpy as np
 import torch
 from gymnasium import spaces
 from tensordict import TensorDict, TensorDictBase
-from torchrl.data import Bounded, Categorical, NonTensor
-from torchrl.envs import EnvBase
+from torchrl.data import Bounded, Categorical, NonTensor, OneHot, TensorSpec
+from torchrl.envs import EnvBase, TransformedEnv
+
+from trl_crl.envs.boundary import Fault
+from trl_crl.envs.models import DIVERGED, DIVERGENCES
+
+ACTIONS = "its actions must be continuous or one discrete choice"
+OLD_API = "as in Gymnasium (the old Gym API is not supported; the package shimmy converts it)"
+OLD_STEP = f"step must return (observation, reward, terminated, truncated, info), {OLD_API}"
 
 
 class Adapter(Protocol):
@@ -18,22 +27,34 @@ class Adapter(Protocol):
 
     env: Any
     observation_size: int
-    low: np.ndarray
-    high: np.ndarray
+    action_size: int
+    discrete: bool
 
-    def restart(self, goal: np.ndarray, seed: int, chosen: np.ndarray) -> np.ndarray: ...
+    def set_task(self, goal: np.ndarray) -> None: ...
+
+    def restart(self, seed: int, chosen: np.ndarray) -> np.ndarray: ...
 
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
-        """The observation, the reward, and whether the episode terminated or was truncated."""
+        """From one of our actions: the observation, the reward, terminated and truncated."""
 
 
 class GymnasiumAdapter:
     def __init__(self, env: gymnasium.Env, set_task: Callable, hide: Sequence[str]) -> None:
+        if not all(hasattr(env, name) for name in ("action_space", "observation_space")):
+            raise ValueError("it needs an action_space and an observation_space")
         actions, space = env.action_space, env.observation_space
-        if not (isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype, np.floating)):
-            raise ValueError(f"SAC needs continuous actions in one Box, and these are {actions}")
-        self.env, self._set_task, self._actions = env, set_task, actions
-        self.low, self.high = _finite_range(actions.low, actions.high)
+        self.discrete = isinstance(actions, spaces.Discrete)
+        if isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype, np.floating):
+            self._range = _finite_range(actions.low, actions.high)
+        elif not self.discrete:
+            raise ValueError(f"{ACTIONS} (a Box of floats, or Discrete), and these are {actions}")
+        for layer in layers(env):
+            try:
+                inspect.signature(layer.reset).bind(seed=0, **({} if layer is env else {"options": None}))
+            except TypeError:
+                raise ValueError(f"reset must take seed and options, {OLD_API}") from None
+        self.env, self._set_task, self.action_size = env, set_task, spaces.flatdim(actions)
+        self._actions: Any = actions
         named = space.spaces if isinstance(space, spaces.Dict) else {}
         shown = _shown(named, hide)
         self._space = spaces.Dict({key: named[key] for key in shown}) if named else space
@@ -43,15 +64,39 @@ class GymnasiumAdapter:
             _refuse_image(name, part.shape or (), part.dtype == np.uint8)
         self.observation_size = spaces.flatdim(self._space)
 
-    def restart(self, goal: np.ndarray, seed: int, chosen: np.ndarray) -> np.ndarray:
+    def set_task(self, goal: np.ndarray) -> None:
         self._set_task(self.env, goal)
-        return np.asarray(spaces.flatten(self._space, self.env.reset(seed=seed)[0]))
+
+    def restart(self, seed: int, chosen: np.ndarray) -> np.ndarray:
+        outcome = self.env.reset(seed=seed)
+        if not (isinstance(outcome, tuple | list) and len(outcome) == 2 and isinstance(outcome[1], dict)):
+            raise Fault(f"reset must return (observation, info), {OLD_API}")
+        self._warnings = _mujoco_warnings(self.env)
+        return self._observe(outcome[0])
 
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
-        observation, *outcome, _ = self.env.step(
-            action.astype(self._actions.dtype).reshape(self._actions.shape)
-        )
-        return spaces.flatten(self._space, observation), *outcome
+        space = self._actions
+        if self.discrete:
+            control: Any = int(space.start + action.argmax())
+        else:
+            control = _stretched(action, *self._range).astype(space.dtype).reshape(space.shape)
+        try:
+            outcome = self.env.step(control)
+        except ValueError as error:
+            if "expected 5, got 4" in str(error):  # A wrapper met the old API first.
+                raise Fault(OLD_STEP) from None
+            raise
+        if not (isinstance(outcome, tuple | list) and len(outcome) == 5):
+            raise Fault(OLD_STEP)
+        if self._warnings is not None and np.count_nonzero(self._warnings):
+            raise Fault(DIVERGED)
+        return self._observe(outcome[0]), *map(_number, ("reward", "terminated", "truncated"), outcome[1:4])
+
+    def _observe(self, observation: Any) -> np.ndarray:
+        try:
+            return _flattened(self._space, observation)
+        except (TypeError, ValueError, LookupError) as error:
+            raise Fault(f"its observation does not fit its observation_space: {error!r}") from None
 
 
 class TorchRLAdapter:
@@ -61,13 +106,12 @@ class TorchRLAdapter:
         if len(env.action_keys) != 1 or len(env.reward_keys) != 1:
             raise ValueError(f"it needs one action and one reward, not {env.action_keys + env.reward_keys}")
         self._actions = actions = env.full_action_spec_unbatched[env.action_key]
-        if not actions.dtype.is_floating_point or actions.domain != "continuous":
-            raise ValueError(f"SAC needs continuous actions, and these are {type(actions).__name__}")
+        self.action_size, self.discrete = describe_actions(actions)
         self.env, self._set_task, self._size = env, set_task, size
-        bounds = (
-            (actions.low.cpu(), actions.high.cpu()) if isinstance(actions, Bounded) else (-np.inf, np.inf)
-        )
-        self.low, self.high = _finite_range(*map(np.asarray, bounds))
+        if not self.discrete:
+            bounded = isinstance(actions, Bounded)
+            bounds = (actions.low.cpu(), actions.high.cpu()) if bounded else (-np.inf, np.inf)
+            self._range = _finite_range(*map(np.asarray, bounds))
         specs = {
             key if isinstance(key, str) else ".".join(key): (key, spec)
             for key, spec in env.observation_spec_unbatched.items(True, True)
@@ -78,39 +122,112 @@ class TorchRLAdapter:
         self._specs = [specs[name] for name in shown]
         self.observation_size = sum(math.prod(spec.shape) * _classes(spec) for _, spec in self._specs)
         self._current: TensorDictBase = TensorDict()
+        self.next_seed: int | None = None
 
-    def restart(self, goal: np.ndarray, seed: int, chosen: np.ndarray) -> np.ndarray:
+    def set_task(self, goal: np.ndarray) -> None:
+        dtype = torch.get_default_dtype() if self.discrete else self._actions.dtype
+        self._set_task(self.env, torch.as_tensor(goal, dtype=dtype, device=self.env.device))
+
+    def restart(self, seed: int, chosen: np.ndarray) -> np.ndarray:
         env = self.env
-        self._set_task(env, torch.as_tensor(goal, dtype=self._actions.dtype, device=env.device))
         if chosen.all():
-            env.set_seed(seed)
+            self.next_seed = env.set_seed(seed)
             self._current = env.reset()
         else:
             self._current = env.reset(self._current.set("_reset", self._flags(chosen).unsqueeze(-1)))
+        self._warnings = _mujoco_warnings(env)
         return self._observe(self._current)
 
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
-        env, spec = self.env, self._actions
-        control = torch.as_tensor(action, dtype=spec.dtype, device=env.device)
-        self._current[env.action_key] = control.reshape(env.batch_size + spec.shape)
+        env = self.env
+        control = action if self.discrete else _stretched(action, *self._range)
+        self._current[env.action_key] = encode_action(torch.as_tensor(control), self._actions, env)
         if not live.all():
             self._current["_step"] = self._flags(live)
         stepped = env.step(self._current)
         self._current, after = env.step_mdp(stepped).exclude("_step"), stepped["next"]
+        if self._warnings is not None and np.count_nonzero(self._warnings):
+            raise Fault(DIVERGED)
         reward, terminated, done = (
-            after[key].detach().cpu().numpy().reshape(live.shape)
+            self._array(key, after[key], 1).reshape(live.shape)
             for key in (env.reward_key, "terminated", "done")
         )
-        return self._observe(after), reward, terminated, done & ~terminated
+        return self._observe(after), reward, terminated, np.where(terminated, 0, done)
 
     def _flags(self, chosen: np.ndarray) -> torch.Tensor:
         return torch.tensor(chosen, device=self.env.device).reshape(self.env.batch_size)
 
     def _observe(self, entries: TensorDictBase) -> np.ndarray:
-        parts = (
-            spec.to_one_hot(entries[key]) if _classes(spec) > 1 else entries[key] for key, spec in self._specs
-        )
-        return np.concatenate([part.detach().cpu().numpy().reshape(self._size, -1) for part in parts], -1)
+        parts = []
+        for key, spec in self._specs:
+            value = spec.to_one_hot(entries[key]) if _classes(spec) > 1 else entries[key]
+            parts.append(self._array(key, value, math.prod(spec.shape) * _classes(spec)))
+        return np.concatenate(parts, -1)
+
+    def _array(self, key: Any, value: torch.Tensor, width: int) -> np.ndarray:
+        if value.numel() != self._size * width:
+            raise Fault(f"its {key} must have {width} entries for each env, not shape {list(value.shape)}")
+        return value.detach().cpu().double().numpy().reshape(self._size, width)
+
+
+def describe_actions(spec: TensorSpec) -> tuple[int, bool]:
+    """The width of our action for one env's `spec`, and whether it is a one-hot choice."""
+    entries = math.prod(spec.shape)
+    if (type(spec) is Categorical and entries == 1) or (type(spec) is OneHot and entries == spec.n):
+        return spec.n, True
+    if spec.dtype.is_floating_point and spec.domain == "continuous":
+        return entries, False
+    raise ValueError(f"{ACTIONS}, and these are {type(spec).__name__} of shape {list(spec.shape)}")
+
+
+def encode_action(action: torch.Tensor, spec: TensorSpec, env: EnvBase) -> torch.Tensor:
+    """Our `action`, in the form that `env` takes. `spec` is that of one env."""
+    if isinstance(spec, Categorical):
+        action = action.argmax(-1)
+    elif isinstance(spec, OneHot):
+        action = torch.nn.functional.one_hot(action.argmax(-1), spec.n)
+    return action.to(env.device, spec.dtype).reshape(env.batch_size + spec.shape)
+
+
+def layers(env: Any) -> list[Any]:
+    """An env's wrappers from the outermost, and last the env itself."""
+    if isinstance(env, TransformedEnv):
+        return [env, *layers(env.base_env)]
+    inner = env.env if isinstance(env, gymnasium.Wrapper) else vars(env).get("_env")
+    return [env, *layers(inner)] if isinstance(inner, gymnasium.Env | gymnasium.vector.VectorEnv) else [env]
+
+
+def _mujoco_warnings(env: Any) -> np.ndarray | None:
+    """A live view of how often the env has diverged, if it runs on MuJoCo."""
+    data = vars(layers(env)[-1]).get("data")
+    return data.warning.number[DIVERGENCES] if isinstance(data, mujoco.MjData) else None
+
+
+def _flattened(space: spaces.Space, value: Any) -> np.ndarray:
+    """As `spaces.flatten`, which would round to a Box's type and take any number of entries."""
+    if isinstance(space, spaces.Dict):
+        return np.concatenate([_flattened(part, value[key]) for key, part in space.spaces.items()])
+    if isinstance(space, spaces.Tuple):
+        return np.concatenate([_flattened(*pair) for pair in zip(space.spaces, value, strict=True)])
+    if isinstance(space, spaces.Discrete) and not space.start <= value < space.start + space.n:
+        raise ValueError(f"{value} is not in {space}")
+    if not isinstance(space, spaces.Box):
+        return np.asarray(spaces.flatten(space, value))
+    flat = np.asarray(value, float).ravel()
+    if flat.size != space.low.size:
+        raise ValueError(f"it has shape {list(np.shape(value))} in place of {list(space.shape)}")
+    return flat
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value.item() if hasattr(value, "item") else np.asarray(value).item())
+    except (TypeError, ValueError, RuntimeError):
+        raise Fault(f"its {name} must be one number, not {value!r}") from None
+
+
+def _stretched(action: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return (low + (action + 1) / 2 * (high - low)).clip(low, high)
 
 
 def _classes(spec: Any) -> int:

@@ -14,11 +14,13 @@ FRAME_SKIP = 2
 
 
 class Arm(Protocol):
-    """Both methods return a reading [6, N]: two angles, two velocities, and the fingertip's x and y."""
+    """Its readings are [6, N]: two angles, two velocities, and the fingertip's x and y."""
 
     def restart(self, chosen: Tensor) -> Tensor: ...
 
     def step(self, action: Tensor) -> Tensor: ...
+
+    def to(self, device: torch.device) -> None: ...
 
 
 def reacher_model() -> mujoco.MjModel:
@@ -51,8 +53,11 @@ class MujocoArm:
 
     def step(self, action: Tensor) -> Tensor:
         self._simulations.ctrl[:] = action.cpu().numpy()
-        self._simulations.step(nstep=FRAME_SKIP)
+        self._simulations.advance(None, FRAME_SKIP)
         return self._read()
+
+    def to(self, device: torch.device) -> None:
+        self._like = self._like.to(device)
 
     def _read(self) -> Tensor:
         arms = self._simulations
@@ -98,6 +103,9 @@ class ClosedFormArm:
         reading = torch.stack([*state, *self._fingertip(*last_stage[:2])])
         self.state.copy_(reading)
         return reading
+
+    def to(self, device: torch.device) -> None:
+        self._start, self.state = self._start.to(device), self.state.to(device)
 
     def _runge_kutta(self, state: list[Tensor], torques: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         def moved(base: list[Tensor], rates: list[Tensor], share: float) -> list[Tensor]:

@@ -1,18 +1,22 @@
-"""Any Gymnasium or TorchRL env with continuous actions, as a batch of envs with a hidden task."""
+"""Any Gymnasium or TorchRL env, as a batch of envs with a hidden task."""
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
 import numpy as np
 import torch
 from torch import Tensor
-from torchrl.envs import EnvBase
+from torchrl.envs import EnvBase, ParallelEnv, SerialEnv
 
-from trl_crl.envs.adapters import Adapter, GymnasiumAdapter, TorchRLAdapter
+from trl_crl.envs.adapters import Adapter, GymnasiumAdapter, TorchRLAdapter, layers
 from trl_crl.envs.base import TaskEnv
+from trl_crl.envs.boundary import Fault
+from trl_crl.errors import ConfigError
+from trl_crl.randomness import seeded
 
 
 class External(TaskEnv):
@@ -20,7 +24,8 @@ class External(TaskEnv):
 
     Either gets `options`. A `make` that takes `num_envs` is called once, for a batched TorchRL env.
     `set_task(env, goal)` is called before each reset. Observations are flattened, without the keys in `hide`,
-    and actions in [-1, 1] are stretched to the env's own range.
+    and actions in [-1, 1] are stretched to the env's own range. An env with one discrete choice is sent the
+    largest entry of a one-hot action.
     """
 
     def __init__(
@@ -38,62 +43,102 @@ class External(TaskEnv):
         dtype: torch.dtype = torch.float32,
         device: torch.device | str = "cpu",
     ) -> None:
+        if num_envs < 1:
+            raise ValueError(f"num_envs must be at least 1, not {num_envs}")
         if (id is None) == (make is None):
             raise ValueError("id (a Gymnasium id) or make (a function that returns an env): give just one")
         factory = functools.partial(make or _registered(str(id), horizon), **(options or {}))
         batched = "num_envs" in inspect.signature(factory).parameters
-        try:
-            envs = [factory(num_envs=num_envs)] if batched else [factory() for _ in range(num_envs)]
-        except (gymnasium.error.Error, TypeError) as error:
-            raise ValueError(f"{'make' if make else 'id'} failed: {str(error).rstrip('.')}") from error
-        try:
-            adapters = [
-                _adapter(env, functools.partial(_try_task, set_task), hide, num_envs // len(envs))
-                for env in envs
-            ]
-        except ValueError as error:
-            raise ValueError(f"{'make' if make else f'id={id}'} cannot be trained: {error}") from None
-        low, high = adapters[0].low, adapters[0].high
-        super().__init__(
-            num_envs,
-            observation_size=adapters[0].observation_size,
-            action_size=len(low),
-            first_goal=[0.0] * task_size,
-            horizon=horizon,
-            reveal_task=reveal_task,
-            dtype=dtype,
-            device=device,
+        envs: list[Any] = []
+        with ExitStack() as unless_built:
+            unless_built.callback(_close, envs)
+            try:
+                for _ in range(1 if batched else num_envs):
+                    # Copies must be alike, even if their constructor draws from the global generators.
+                    with seeded(torch.initial_seed()):
+                        envs.append(factory(num_envs=num_envs) if batched else factory())
+            except (gymnasium.error.Error, TypeError) as error:
+                raise ValueError(f"{'make' if make else 'id'} failed: {str(error).rstrip('.')}") from error
+            try:
+                set_task = functools.partial(_try_task, set_task)
+                adapters = [_adapter(env, set_task, hide, num_envs // len(envs)) for env in envs]
+                if len(envs) > 1 and layers(envs[0])[-1] is layers(envs[1])[-1]:
+                    raise ValueError("it must return a new env at each call")
+            except ValueError as error:
+                raise ValueError(f"{'make' if make else f'id={id}'} cannot be trained: {error}") from None
+            first = adapters[0]
+            super().__init__(
+                num_envs,
+                observation_size=first.observation_size,
+                action_size=first.action_size,
+                first_goal=[0.0] * task_size,
+                horizon=horizon,
+                discrete=first.discrete,
+                reveal_task=reveal_task,
+                dtype=dtype,
+                device=device,
+            )
+            unless_built.pop_all()
+        core = layers(first.env)[-1]
+        self.adapters, self.is_closed, self._name = adapters, False, id or type(core).__name__
+        self.holds_copies = not batched or isinstance(
+            core, SerialEnv | ParallelEnv | gymnasium.vector.VectorEnv
         )
-        self._adapters, self._low, self._high = adapters, low, high
         # Each adapter serves one row of the batch, or all of them.
         self._rows: Sequence[Any] = [slice(None)] if batched else range(num_envs)
-        self._observations = np.zeros((num_envs, adapters[0].observation_size))
+        self._observations = np.zeros((num_envs, first.observation_size))
+        self._chains_seeds, self._next_seed = batched, None
+
+    def _label(self) -> str:
+        return self._name
+
+    def _set_seed(self, seed: int | None) -> None:
+        super()._set_seed(seed)
+        self._next_seed = None
 
     def _restart(self, chosen: Tensor) -> Tensor:
         wanted, goals = chosen[:, 0].cpu().numpy(), self._goal.cpu().double().numpy()
-        for adapter, rows in zip(self._adapters, self._rows, strict=True):
+        for row, (adapter, rows) in enumerate(zip(self.adapters, self._rows, strict=True)):
             if wanted[rows].any():
-                first = adapter.restart(goals[rows].copy(), int(self.rng.integers(2**31)), wanted[rows])
+                seed = self._next_seed or int(self.rng.integers(2**31))
+                try:
+                    with seeded(seed):
+                        adapter.set_task(goals[rows].copy())
+                        first = adapter.restart(seed, wanted[rows])
+                except Fault as fault:
+                    raise Fault(str(fault), row) from None
                 self._observations[rows] = np.where(wanted[rows, None], first, self._observations[rows])
-        return self._goal.new_tensor(self._observations)
+                if self._chains_seeds:
+                    # TorchRL seeds a batch along a chain. Going on along it makes two turns equal one batch.
+                    self._next_seed = adapter.next_seed  # type: ignore[attr-defined]
+        return torch.from_numpy(self._observations)
 
     def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
-        share = (action.cpu().numpy() + 1) / 2
-        controls = np.clip(self._low + share * (self._high - self._low), self._low, self._high)
-        live = self.live[:, 0].cpu().numpy()
-        reward, (terminated, truncated) = np.zeros(len(live)), np.zeros((2, len(live)), bool)
-        for adapter, rows in zip(self._adapters, self._rows, strict=True):
+        actions, live = action.cpu().numpy(), self.live[:, 0].cpu().numpy()
+        reward, terminated, truncated = outcome = np.zeros((3, len(live)))
+        for row, (adapter, rows) in enumerate(zip(self.adapters, self._rows, strict=True)):
             if live[rows].any():
-                outcome = adapter.step(controls[rows], live[rows])
-                self._observations[rows], reward[rows], terminated[rows], truncated[rows] = outcome
-        flags = (torch.from_numpy(end[:, None]).to(self.device) for end in (terminated, truncated))
-        return goal.new_tensor(self._observations), goal.new_tensor(reward[:, None]), *flags
+                try:
+                    stepped = adapter.step(actions[rows], live[rows])
+                except Fault as fault:
+                    raise Fault(str(fault), row) from None
+                self._observations[rows], reward[rows], terminated[rows], truncated[rows] = stepped
+        return torch.from_numpy(self._observations), *torch.from_numpy(outcome[..., None])
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         if not self.is_closed:
-            for adapter in self._adapters:
-                adapter.env.close()
-        super().close(raise_if_closed=raise_if_closed)
+            super().close(raise_if_closed=raise_if_closed)
+            _close([adapter.env for adapter in self.adapters])
+
+
+def _close(envs: Sequence[Any]) -> None:
+    """Close them all, even if one fails to."""
+    with ExitStack() as closing:
+        for env in envs:
+            if isinstance(env, EnvBase):
+                closing.callback(env.close, raise_if_closed=False)
+            elif hasattr(env, "close"):
+                closing.callback(env.close)
 
 
 def _registered(id: str, horizon: int) -> Callable[..., gymnasium.Env]:
@@ -106,7 +151,7 @@ def _try_task(set_task: Callable, env: Any, goal: Any) -> None:
     try:
         set_task(env, goal)
     except Exception as error:
-        raise ValueError(f"set_task failed on the task {goal.tolist()}: {error!r}") from error
+        raise ConfigError(f"env.set_task failed on the task {goal.tolist()}: {error!r}.") from error
 
 
 def _adapter(env: Any, set_task: Callable, hide: Sequence[str], size: int) -> Adapter:

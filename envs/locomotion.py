@@ -62,7 +62,7 @@ class Runner(TaskEnv):
 
     def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
         self.simulations.ctrl[:] = control = action.cpu().numpy()
-        self.simulations.step(np.flatnonzero(self.live.cpu().numpy()), FRAME_SKIP)
+        self.simulations.advance(np.flatnonzero(self.live.cpu().numpy()), FRAME_SKIP)
         before, self._last_place = self._last_place, self._place().copy()
         reward, *ends = self._judge((self._last_place - before) / self._seconds_per_step, goal.cpu().numpy())
         reward = reward - self.control_weight * np.square(control).sum(-1)
@@ -74,7 +74,7 @@ class Runner(TaskEnv):
         return torch.from_numpy(np.concatenate(parts, -1)).to(self._goal)
 
 
-class HalfCheetah(Runner):
+class HalfCheetah(Runner, trusted=True):
     """HalfCheetah-v5 with a hidden target speed. The reward is −|speed − target| − 0.05 ‖action‖²."""
 
     model_name, first_goal, control_weight = "half_cheetah", (1.0,), 0.05
@@ -86,7 +86,7 @@ class HalfCheetah(Runner):
         return (-np.abs(velocity - goal)[:, 0],)
 
 
-class Ant(Runner):
+class Ant(Runner, trusted=True):
     """Ant-v5 with a hidden direction, and without contact forces in its observation or its reward.
 
     The reward is velocity · direction + 1 − 0.5 ‖action‖². When the torso leaves the heights 0.2 to 1, the 1

@@ -10,6 +10,12 @@ import numpy as np
 import torch
 from mujoco.batch import Batch
 
+from trl_crl.envs.boundary import Fault
+
+# MuJoCo meets a bad position, velocity or acceleration by counting a warning and starting afresh.
+DIVERGENCES = slice(mujoco.mjtWarning.mjWARN_BADQPOS.value, mujoco.mjtWarning.mjWARN_BADQACC.value + 1)
+DIVERGED = "MuJoCo's state diverged (a position, velocity or acceleration was NaN or huge)"
+
 
 @functools.cache
 def gymnasium_model(name: str) -> mujoco.MjModel:
@@ -31,7 +37,7 @@ class Simulations(Batch):
 
     def __init__(self, name: str, count: int, state: np.ndarray | None = None) -> None:
         super().__init__(gymnasium_model(name), count, torch.get_num_threads())
-        self.name = name
+        self.name, self._divergences = name, self.warning[:, DIVERGENCES, 1]
         # Plain attributes, since finding a field anew costs as much as a small model's step.
         self.__dict__.update({field: self.bind(field) for field in ("qpos", "qvel", "ctrl", "xpos")})
         if state is not None:
@@ -41,6 +47,12 @@ class Simulations(Batch):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Simulations, (self.name, self.nsim, self.state.copy())
+
+    def advance(self, ids: np.ndarray | None, steps: int) -> None:
+        """Step the simulations `ids`, or all, and stop if one diverges."""
+        self.step(ids, steps)
+        if np.count_nonzero(self._divergences):
+            raise Fault(DIVERGED, int(self._divergences.any(1).argmax()))
 
     def restart(self, ids: np.ndarray, positions: np.ndarray, velocities: np.ndarray | float = 0.0) -> None:
         """Start the simulations `ids` afresh, with these values of their leading joints."""

@@ -6,7 +6,7 @@ from torch import Tensor
 from trl_crl.envs.goal import GoalEnv
 
 
-class PointReacher(GoalEnv):
+class PointReacher(GoalEnv, trusted=True):
     """A point that starts at the centre of a disc and moves by its action, clipped to [-1, 1]².
 
     The observation is its position, and the reward is minus its distance to the goal after the move.

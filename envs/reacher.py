@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from trl_crl.envs.base import TaskEnv
 from trl_crl.envs.goal import GoalEnv
 
 
-class Reacher(GoalEnv):
+class Reacher(GoalEnv, trusted=True):
     """Gymnasium's Reacher-v5 with the goal hidden, on real MuJoCo or on its closed form in torch.
 
     The observation holds the cosines, sines and velocities of both joints, then the fingertip's x and y.
@@ -51,6 +51,13 @@ class Reacher(GoalEnv):
         if isinstance(self._arm, ClosedFormArm) and compile and can_compile():
             self._compiled = Compiled(self._transition, [self._arm.state])
 
+    def to(self, device: torch.device | str) -> Self:
+        super().to(device)
+        self._arm.to(self.device)
+        if self._compiled and isinstance(self._arm, ClosedFormArm):
+            self._compiled = Compiled(self._transition, [self._arm.state])
+        return self
+
     def skeleton(self, observation: Tensor) -> Tensor:
         elbow = link_lengths()[0] * observation[..., [0, 2]]
         return torch.stack([torch.zeros_like(elbow), elbow, self.position(observation)], -2)
@@ -67,7 +74,7 @@ class Reacher(GoalEnv):
         return observation, _reward(observation, action, goal)
 
 
-class MotorReacher(TaskEnv):
+class MotorReacher(TaskEnv, trusted=True):
     """Reacher on MuJoCo, always reaching for `place`. The hidden task is each motor's gain, from -1 to 1."""
 
     def __init__(
@@ -101,6 +108,11 @@ class MotorReacher(TaskEnv):
         if (torch.as_tensor(goals).abs() > 1).any():
             raise ValueError("goals must be gains from -1 to 1")
         super().set_task(goals)
+
+    def to(self, device: torch.device | str) -> Self:
+        super().to(device)
+        self._arm.to(self.device)
+        return self
 
     def error(self, observation: Tensor) -> Tensor:
         """The fingertip's distance to `place` [N], over that place's distance from the centre."""

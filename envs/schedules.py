@@ -1,11 +1,12 @@
 """Schedules say which task each training episode belongs to.
 
 In each, `tasks` is a count of goals in equal steps round a circle, or else a list of the goals themselves.
+A goal that comes again is the same task, revisited.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -21,6 +22,8 @@ class Schedule:
     goals: Tensor
     order: tuple[int, ...]
     episodes_per_task: int
+    # Each block's place in the list or circle that it came from.
+    places: tuple[int, ...] = field(default=(), kw_only=True, repr=False)
 
     @property
     def episodes(self) -> int:
@@ -33,6 +36,11 @@ class Schedule:
     def goal(self, episode: int) -> Tensor:
         return self.goals[self.task(episode)]
 
+    def unmerged(self) -> "Schedule":
+        """With a repeated goal as a task of its own, which is how runs of version 0.1.0 number them."""
+        tasks = dict(sorted(zip(self.places, self.order, strict=True)))
+        return replace(self, goals=self.goals[list(tasks.values())], order=self.places)
+
 
 def explicit(tasks: Listed, episodes_per_task: int) -> Schedule:
     """The given tasks, in the given order. Each is a number or a list of numbers."""
@@ -40,7 +48,7 @@ def explicit(tasks: Listed, episodes_per_task: int) -> Schedule:
     goals = [torch.tensor(task, dtype=torch.float64).flatten() for task in tasks]
     if len({len(goal) for goal in goals}) > 1 or not len(goals[0]):
         raise ValueError("tasks must all have the same number of entries, at least 1")
-    return Schedule(torch.stack(goals), tuple(range(len(tasks))), episodes_per_task)
+    return _in_turn(torch.stack(goals), [tuple(goal.tolist()) for goal in goals], episodes_per_task)
 
 
 def rotate(
@@ -59,7 +67,8 @@ def rotate(
         raise ValueError(f"tasks must be a list such as [0.5,1.5], not {tasks}: the env has no goal_radius")
     _check_counts(tasks, episodes_per_task)
     goals = _on_circle(goal_radius, start_angle, turns * torch.arange(tasks, dtype=torch.float64), tasks)
-    return Schedule(goals, tuple(range(tasks)), episodes_per_task)
+    bearings = [round(turns * step % tasks, 9) % tasks for step in range(tasks)]
+    return _in_turn(goals, bearings, episodes_per_task)
 
 
 def shuffled(
@@ -72,8 +81,8 @@ def shuffled(
 ) -> Schedule:
     """The blocks of `rotate`, in a seeded random order."""
     schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
-    order = torch.randperm(len(schedule.goals), generator=torch.Generator().manual_seed(seed))
-    return replace(schedule, order=tuple(order.tolist()))
+    places = torch.randperm(len(schedule.order), generator=torch.Generator().manual_seed(seed)).tolist()
+    return replace(schedule, order=tuple(schedule.order[place] for place in places), places=tuple(places))
 
 
 def cycle(
@@ -88,7 +97,7 @@ def cycle(
     if not 1 <= cycles <= MOST_TASKS:
         raise ValueError(f"cycles must be from 1 to {MOST_TASKS}, not {cycles}")
     schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
-    return replace(schedule, order=schedule.order * cycles)
+    return replace(schedule, order=schedule.order * cycles, places=schedule.places * cycles)
 
 
 class _Interleaved(Schedule):
@@ -106,7 +115,7 @@ def interleaved(
 ) -> Schedule:
     """The episodes of `shuffled`, with the task changing at each one. Blocks only space the evaluations."""
     schedule = shuffled(goal_radius, tasks, episodes_per_task, start_angle, turns, seed)
-    return _Interleaved(schedule.goals, schedule.order, episodes_per_task)
+    return _Interleaved(schedule.goals, schedule.order, episodes_per_task, places=schedule.places)
 
 
 @dataclass(frozen=True)
@@ -114,11 +123,12 @@ class _Drifting(Schedule):
     circle: tuple[float, float, float] | None
 
     def goal(self, episode: int) -> Tensor:
-        place = episode * (len(self.goals) - 1) / max(1, self.episodes - 1)
+        place = episode * (len(self.order) - 1) / max(1, self.episodes - 1)
         if self.circle is None:
-            return self.goals[math.floor(place)].lerp(self.goals[math.ceil(place)], place % 1)
+            before, after = self.order[math.floor(place)], self.order[math.ceil(place)]
+            return self.goals[before].lerp(self.goals[after], place % 1)
         radius, start_angle, turns = self.circle
-        return _on_circle(radius, start_angle, self.goals.new_tensor(turns * place), len(self.goals))
+        return _on_circle(radius, start_angle, self.goals.new_tensor(turns * place), len(self.order))
 
 
 def drift(
@@ -134,7 +144,17 @@ def drift(
     """
     schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
     circle = (goal_radius, start_angle, turns) if goal_radius and isinstance(tasks, int) else None
-    return _Drifting(schedule.goals, schedule.order, episodes_per_task, circle)
+    return _Drifting(schedule.goals, schedule.order, episodes_per_task, circle, places=schedule.places)
+
+
+def _in_turn(goals: Tensor, identities: Sequence[Hashable], episodes_per_task: int) -> Schedule:
+    """A block for each of `goals`. Those with equal `identities` are one task."""
+    firsts: dict[Hashable, int] = {}
+    for place, identity in enumerate(identities):
+        firsts.setdefault(identity, place)
+    tasks = {identity: task for task, identity in enumerate(firsts)}
+    order = tuple(tasks[identity] for identity in identities)
+    return Schedule(goals[list(firsts.values())], order, episodes_per_task, places=tuple(range(len(order))))
 
 
 def _on_circle(radius: float, start_angle: float, steps: Tensor, steps_per_turn: int) -> Tensor:

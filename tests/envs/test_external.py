@@ -6,7 +6,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from tensordict.nn import TensorDictModule
-from torchrl.envs import GymEnv, GymWrapper, SerialEnv, check_env_specs
+from torchrl.envs import GymWrapper, SerialEnv, check_env_specs
 
 from tests.envs import outside
 from tests.helpers import AGENTS, TINY, results
@@ -108,8 +108,11 @@ def test_actions_span_the_range_and_hidden_keys_stay_hidden():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"id": "CartPole-v1"}, "continuous actions"),
-        ({"make": lambda: GymEnv("CartPole-v1")}, "continuous actions"),
+        ({"make": lambda: outside.Slider(action_space=spaces.MultiDiscrete([2, 3]))}, "one discrete choice"),
+        (
+            {"make": lambda: GymWrapper(outside.Slider(action_space=spaces.MultiDiscrete([2, 3])))},
+            "one discrete choice",
+        ),
         (
             {"make": lambda: outside.Slider(observation_space=spaces.Box(0, 255, (8, 8, 3), np.uint8))},
             "image",

@@ -2,21 +2,25 @@
 
 import functools
 import math
+from contextlib import ExitStack, closing
 from typing import Literal
 
+import gymnasium
 import numpy as np
 import torch
 from torchrl.data import LazyMemmapStorage, LazyTensorStorage
 from torchrl.data.replay_buffers import Sampler
+from torchrl.envs import EnvBase
 
 from trl_crl.agents import Agent, Exploration, Policy, Role, Scaling
 from trl_crl.config.parts import blaming, build, locate
 from trl_crl.config.schema import Config
-from trl_crl.envs import Schedule, TaskEnv
+from trl_crl.envs import Schedule, TaskEnv, as_task_env
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
 from trl_crl.hardware import has_fast_bf16
 from trl_crl.mitigations import Mitigation
+from trl_crl.randomness import seeded
 from trl_crl.replay import EpisodeBuffer
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.monitors import ExternalLogger, Monitor, Progress
@@ -25,6 +29,8 @@ from trl_crl.training.assessor import Assessor
 
 # Below this width, the casts to and from bf16 outweigh the products that they speed up.
 BF16_MIN_WIDTH = 128
+# The most simulators that an evaluation keeps of an env that is not natively batched.
+MOST_COPIES = 32
 STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation", "envs", "evaluation")
 
 
@@ -49,16 +55,32 @@ def precision(config: Config) -> Literal["fp32", "bf16"]:
 def make_env(config: Config, num_envs: int) -> TaskEnv:
     supplied = {"reveal_task": config.agent.sees_task, "device": config.device, "compile": config.compile}
     task_size = make_schedule(config).goals.shape[-1]
-    env = build(config.env, "env", num_envs=num_envs, task_size=task_size, **supplied)
-    if not isinstance(env, TaskEnv):
-        raise ConfigError(f"env._target_ must build a trl_crl.envs.TaskEnv, not {type(env).__name__}.")
-    wanted = num_envs, config.env.horizon, config.agent.sees_task
-    if (env.batch_size[0], env.horizon, env.reveal_task) != wanted:
-        raise ConfigError(
-            f"env._target_={config.env.target} must take num_envs, horizon and reveal_task, "
-            "and pass them on to TaskEnv."
-        )
+    with seeded(stream_seed(config, "envs")):
+        built = build(config.env, "env", num_envs=num_envs, task_size=task_size, **supplied)
+    with ExitStack() as unless_sound:
+        if isinstance(built, EnvBase | gymnasium.Env):
+            unless_sound.callback(built.close)
+        env = as_task_env(built, "env._target_ must build")
+        wanted = num_envs, config.env.horizon, config.agent.sees_task
+        if (env.batch_size[0], env.horizon, env.reveal_task) != wanted:
+            raise ConfigError(
+                f"env._target_={config.env.target} must take num_envs, horizon and reveal_task, "
+                "and pass them on to TaskEnv."
+            )
+        if env.device.type != torch.device(config.device).type:
+            env.to(config.device)
+        unless_sound.pop_all()
     return env
+
+
+def make_scoring_env(config: Config, episodes: int) -> TaskEnv:
+    """An env to `evaluate` that many episodes in: all at once, or in turns if each needs a simulator."""
+    turns = math.ceil(episodes / MOST_COPIES)
+    env = make_env(config, math.ceil(episodes / turns))
+    if turns == 1 or env.holds_copies:
+        return env
+    env.close()
+    return make_env(config, episodes)
 
 
 def make_schedule(config: Config) -> Schedule:
@@ -141,8 +163,17 @@ def make_mitigations(config: Config, agent: Agent) -> dict[str, Mitigation]:
 
 
 def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
+    with ExitStack() as unless_built:
+        trainer = _make_trainer(config, in_sweep, unless_built)
+        unless_built.pop_all()
+    return trainer
+
+
+def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
     run, schedule = RunDirectory(config.path), make_schedule(config)
-    env, tasks = make_env(config, config.train.num_envs), len(schedule.goals)
+    if len(run.tables().get("tasks", "").splitlines()[1:]) > len(schedule.goals):
+        schedule = schedule.unmerged()
+    env, tasks = envs.enter_context(closing(make_env(config, config.train.num_envs))), len(schedule.goals)
     agent = make_agent(config, env)
     generator = torch.Generator(config.device).manual_seed(stream_seed(config, "training"))
     learner = Learner(
@@ -161,17 +192,21 @@ def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
 
     evaluation, diagnostics = config.evaluation, None
     if agent.encoder:
-        probing_env = make_env(config, tasks * evaluation.diagnostic_episodes)
+        episodes = evaluation.diagnostic_episodes
+        probing_env = envs.enter_context(closing(make_scoring_env(config, tasks * episodes)))
         seed = stream_seed(config, "diagnostics")
-        diagnostics = Diagnostics(agent, probing_env, schedule.goals, seed, evaluation.drift_episodes)
+        diagnostics = Diagnostics(
+            agent, probing_env, schedule.goals, seed, evaluation.drift_episodes, episodes
+        )
     assessor = Assessor(
         Policy(agent, compile=config.compile),
-        make_env(config, tasks * evaluation.episodes),
+        envs.enter_context(closing(make_scoring_env(config, tasks * evaluation.episodes))),
         schedule,
         run,
         diagnostics,
         evaluation.every,
         stream_seed(config, "evaluation"),
+        evaluation.episodes,
     )
 
     monitors: list[Monitor] = []

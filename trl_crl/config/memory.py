@@ -24,7 +24,7 @@ def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
     )
     state = len(config.agent.encoders) * encoder.hidden
     weights = sum(a * b for a, b in itertools.pairwise([observations, *hidden]))
-    episode = horizon * (transition + 2 * state)
+    episode = horizon * transition
     # A save holds two more copies of the replay for a moment.
     replay_copies = 3 if config.replay.storage == "memory" else 2
     floats = {

@@ -1,5 +1,6 @@
 """Whether embeddings have collapsed or are drifting (the paper's sections 5.2 and 5.3)."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from trl_crl.agents import Agent, Policy
 from trl_crl.envs import TaskEnv
+from trl_crl.errors import RunError
 from trl_crl.evaluation.evaluator import evaluate
 
 LEVELS = ("embedding_separation", "embedding_separation_relative", "probe_error")
@@ -37,19 +39,27 @@ def probe_distance(embeddings: Tensor, goals: Tensor) -> float:
 
 
 class Diagnostics:
-    """Embeds episodes of sampled actions on every task. `env` has the same number of envs for each.
+    """Embeds episodes of sampled actions on every task: `episodes` of each, or an equal share of `env`.
 
     The probe's error is in units of `agent.scaling.task`.
     """
 
     def __init__(
-        self, agent: Agent, env: TaskEnv, goals: Tensor, seed: int, drift_episodes: int = 200
+        self,
+        agent: Agent,
+        env: TaskEnv,
+        goals: Tensor,
+        seed: int,
+        drift_episodes: int = 200,
+        episodes: int | None = None,
     ) -> None:
         self._agent, self._env, self._goals, self._seed, self._gap = agent, env, goals, seed, drift_episodes
         self._generator = torch.Generator(env.device)
         self._policy = Policy(agent, generator=self._generator)
         self._fixed: dict[str, Any] = {}
         self._history: dict[int, tuple[Tensor, Tensor]] = {}
+        self._episodes, self._closing = episodes, ExitStack()
+        self._closing.callback(env.close)
 
     @torch.no_grad()
     def __call__(self, episode: int) -> tuple[dict[str, float | None], Tensor]:
@@ -57,9 +67,19 @@ class Diagnostics:
         agent, tasks = self._agent, len(self._goals)
         assert agent.encoder is not None
         self._generator.manual_seed(seed := self._seed + episode)
-        scores = evaluate(self._env, self._policy, self._goals, explore=True, steps=agent.context, seed=seed)
+        scores = evaluate(
+            self._env,
+            self._policy,
+            self._goals,
+            explore=True,
+            steps=agent.context,
+            seed=seed,
+            episodes=self._episodes,
+        )
         rollout = scores.rollout
         embeddings = agent.embed(rollout).cpu().unflatten(0, (tasks, -1))
+        if not embeddings.isfinite().all():
+            raise RunError(f"Stopped: the embeddings became non-finite at episode {episode}.")
         means, within = embeddings.mean(1), spread(embeddings)
 
         # Embedding the first evaluation's episodes again tells a moving encoder from a moving policy.
@@ -81,6 +101,10 @@ class Diagnostics:
             moved, moved_fixed = (float((now - before).norm(dim=-1).mean()) for now, before in pairs)
             drifts = moved, relative(moved), moved_fixed
         return dict(zip(LEVELS + DRIFTS, levels + drifts, strict=True)), means
+
+    def close(self) -> None:
+        """Close the env, once."""
+        self._closing.close()
 
     def state_dict(self) -> dict[str, Any]:
         return {"fixed": self._fixed, "history": self._history}

@@ -1,14 +1,17 @@
 """Whole episodes, and their scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 from tensordict import TensorDictBase
-from torch import Tensor
-from torchrl.envs import ExplorationType, set_exploration_type
+from torch import Tensor, nn
+from torchrl.envs import ExplorationType, TransformedEnv, set_exploration_type
 
-from trl_crl.envs import TaskEnv
+from trl_crl.envs import TaskEnv, as_task_env
+from trl_crl.errors import ConfigError
+from trl_crl.randomness import seeded
 
 Row = dict[str, float | None]
 
@@ -24,7 +27,20 @@ class Scores:
     @property
     def observations(self) -> Tensor:
         """From the first to the last, [N, T + 1, size]."""
-        return torch.cat([self.rollout["observation"][:, :1], self.rollout["next", "observation"]], 1)
+        return self._whole("observation")
+
+    @property
+    def raw_observations(self) -> Tensor:
+        """`observations` as they were before any transform."""
+        return self._whole("raw_observation" if "raw_observation" in self.rollout else "observation")
+
+    @property
+    def lengths(self) -> Tensor:
+        """The real steps of each episode, [N]."""
+        return _mask(self.rollout).sum(1)
+
+    def _whole(self, key: str) -> Tensor:
+        return torch.cat([self.rollout[key][:, :1], self.rollout["next", key]], 1)
 
     def rows(self) -> list[Row]:
         errors = [None] * len(self.returns) if self.errors is None else self.errors.tolist()
@@ -32,23 +48,69 @@ class Scores:
 
 
 def evaluate(
-    env: TaskEnv,
-    policy: Callable[[TensorDictBase], TensorDictBase],
+    env: TaskEnv | TransformedEnv,
+    policy: Callable[[TensorDictBase], TensorDictBase] | None,
     goals: Tensor,
     *,
     explore: bool = False,
     steps: int | None = None,
     seed: int = 0,
+    episodes: int | None = None,
+    unrecorded: Collection[str] = ("memory",),
 ) -> Scores:
     """Run episodes toward each of `goals` [G, size]: on mean actions, or with `explore` on sampled ones.
 
-    The envs are shared out equally among the goals, and each goal's scores are means over its envs.
+    The envs are shared out equally among the goals, and each goal's scores are means over its episodes.
+    Given `episodes` for each goal, a batch of any size plays them, in as many turns as that takes.
+    `seed` also seeds the global generators meanwhile. The rollout omits the entries in `unrecorded`.
     """
-    goals = torch.atleast_2d(torch.as_tensor(goals))
-    env.set_task(goals.repeat_interleave(env.batch_size[0] // len(goals), 0))
-    env.set_seed(seed)
-    with set_exploration_type(ExplorationType.RANDOM if explore else ExplorationType.DETERMINISTIC):
-        rollout = env.episodes(policy, steps)
-    errors = env.error(rollout["next", "observation"][:, -1])
-    returns = rollout["next", "reward"].sum((1, 2)).view(len(goals), -1).mean(1)
-    return Scores(rollout, None if errors is None else errors.view(len(goals), -1).mean(1), returns)
+    env, goals = as_task_env(env), torch.atleast_2d(torch.as_tensor(goals))
+    size = env.batch_size[0]
+    if not len(goals) or (episodes is None and size % len(goals)):
+        raise ConfigError(f"A batch of {size} envs cannot be shared equally among {len(goals)} goals.")
+    if episodes is not None and episodes < 1:
+        raise ConfigError(f"episodes must be at least 1, not {episodes}.")
+    wanted = goals.repeat_interleave(episodes or size // len(goals), 0)
+    exploration = ExplorationType.RANDOM if explore else ExplorationType.DETERMINISTIC
+    rollouts, errors = [], []
+    with seeded(seed), set_exploration_type(exploration), _evaluating(policy):
+        env.set_seed(seed)
+        for turn in wanted.split(size):
+            spare = size - len(turn)
+            env.set_task(torch.cat([turn, turn[-1:].expand(spare, -1)]) if spare else turn)
+            rollouts.append(env.episodes(policy, steps, unrecorded))
+            if (ended := env.final_errors(rollouts[-1])) is not None:
+                errors.append(ended)
+    rollout = rollouts[0] if len(wanted) == size else _joined(rollouts)[: len(wanted)]
+
+    def by_goal(values: Tensor) -> Tensor:
+        return values[: len(wanted)].view(len(goals), -1).mean(1)
+
+    returns = by_goal(rollout["next", "reward"].sum((1, 2)))
+    return Scores(rollout, by_goal(torch.cat(errors)) if errors else None, returns)
+
+
+@contextmanager
+def _evaluating(policy: object) -> Iterator[None]:
+    """Put a policy that is a module in evaluation mode, and afterwards each of its parts back as it was."""
+    if not isinstance(policy, nn.Module):
+        yield
+        return
+    modes = [(module, module.training) for module in policy.modules()]
+    policy.eval()
+    try:
+        yield
+    finally:
+        for module, mode in modes:
+            module.training = mode
+
+
+def _mask(rollout: TensorDictBase) -> Tensor:
+    mask = rollout.get("mask", None)
+    return torch.ones(rollout.shape, dtype=torch.bool, device=rollout.device) if mask is None else mask
+
+
+def _joined(rollouts: list[TensorDictBase]) -> TensorDictBase:
+    if any("mask" in rollout for rollout in rollouts):
+        rollouts = [rollout.set("mask", _mask(rollout)) for rollout in rollouts]
+    return torch.cat(rollouts)

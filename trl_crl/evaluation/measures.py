@@ -5,31 +5,41 @@ from typing import Literal
 
 import numpy as np
 
+from trl_crl.errors import RunError
+
 
 def continual_measures(
     matrix: np.ndarray, blocks: Sequence[int], order: Sequence[int], unit: Literal["error", "return"]
 ) -> dict[str, float | None]:
     """`matrix[i, task]` is a score after block `blocks[i]`, and block b trained on task `order[b]`.
 
-    Forgetting is positive when scores got worse, in either unit. A measure with no data is None.
+    Forgetting is positive when scores got worse, in either unit. A measure with no data is None, as all
+    are for a matrix of nothing but NaN. Among other scores, a NaN is an error.
     """
+    matrix = np.asarray(matrix, dtype=float)
+    has_data = not np.isnan(matrix).all()
+    if has_data and not np.isfinite(matrix).all():
+        at, task = np.argwhere(~np.isfinite(matrix))[0]
+        raise RunError(f"The {unit} of task {task} after block {blocks[at]} is {matrix[at, task]}.")
     worse = 1 if unit == "error" else -1
     last = matrix[-1]
     current = [row[order[block]] for row, block in zip(matrix, blocks, strict=True)]
     upcoming = [row[order[block + 1]] for row, block in zip(matrix[:-1], blocks, strict=False)]
     learned = {order[block]: score for block, score in zip(blocks, current, strict=True)}
     lost = [worse * (last[task] - score) for task, score in learned.items() if task != order[blocks[-1]]]
-    return {
-        f"current_{unit}": mean(current),
-        f"all_tasks_{unit}": mean(last),
-        f"worst_task_{unit}": mean([worse * np.max(worse * last)]),
-        "forgetting" if unit == "error" else "forgetting_return": mean(lost),
-        f"next_task_{unit}": mean(upcoming),
+    parts: dict[str, Sequence[float] | np.ndarray] = {
+        f"current_{unit}": current,
+        f"all_tasks_{unit}": last,
+        f"worst_task_{unit}": [worse * np.max(worse * last)],
+        "forgetting" if unit == "error" else "forgetting_return": lost,
+        f"next_task_{unit}": upcoming,
     }
+    return {name: mean(values) if has_data else None for name, values in parts.items()}
 
 
 def mean(values: Sequence[float | None] | np.ndarray) -> float | None:
-    """The mean of the values that are not NaN or None, or None if there are none."""
-    known = np.asarray(values, dtype=float)
-    known = known[~np.isnan(known)]
+    """The mean of the values that are not None, or None if there are none. A NaN is an error."""
+    known = np.array([value for value in values if value is not None], dtype=float)
+    if np.isnan(known).any():
+        raise RunError(f"Cannot average scores of which {np.isnan(known).sum()} in {known.size} are NaN.")
     return float(known.mean()) if known.size else None

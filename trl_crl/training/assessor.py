@@ -1,5 +1,7 @@
 """Evaluates an agent as it trains, and writes the results to its run directory."""
 
+from contextlib import ExitStack
+
 import numpy as np
 
 from trl_crl.agents import Policy
@@ -11,7 +13,10 @@ from trl_crl.runs.directory import RunDirectory
 
 
 class Assessor:
-    """Evaluates after every `every` tasks and after the last. `env` has equally many envs for each."""
+    """Evaluates after every `every` tasks and after the last.
+
+    It plays `episodes` of each task, or else gives each an equal share of `env`.
+    """
 
     def __init__(
         self,
@@ -22,10 +27,19 @@ class Assessor:
         diagnostics: Diagnostics | None = None,
         every: int = 1,
         seed: int = 0,
+        episodes: int | None = None,
     ) -> None:
         self._policy, self._env, self._schedule, self._run = policy, env, schedule, run
         self.diagnostics, self._seed = diagnostics, seed
         self._period = every * schedule.episodes_per_task
+        self._episodes, self._closing = episodes, ExitStack()
+        self._closing.callback(env.close)
+        if diagnostics:
+            self._closing.callback(diagnostics.close)
+
+    def close(self) -> None:
+        """Close its env and that of the diagnostics, once."""
+        self._closing.close()
 
     def is_due(self, episode: int) -> bool:
         return episode % self._period == 0 or episode == self._schedule.episodes
@@ -34,7 +48,7 @@ class Assessor:
         """Record the scores on every task and the diagnostics, and return the headline figures."""
         run, schedule = self._run, self._schedule
         # One seed, so that every evaluation meets the same starts.
-        scores = evaluate(self._env, self._policy, schedule.goals, seed=self._seed)
+        scores = evaluate(self._env, self._policy, schedule.goals, seed=self._seed, episodes=self._episodes)
         rows = scores.rows()
         run.append("evaluation", ({"episode": episode, "task": task, **row} for task, row in enumerate(rows)))
         figures = {f"current_{unit}": value for unit, value in rows[schedule.task(episode - 1)].items()}
@@ -44,8 +58,8 @@ class Assessor:
             figures |= diagnosis
             run.append("diagnostics", [{"episode": episode, **diagnosis}])
             run.append("embeddings", ({"episode": episode, **row} for row in _by_task("z", means.tolist())))
-        if episode == schedule.episodes and isinstance(self._env, GoalEnv):
-            paths = self._env.position(scores.observations[:: len(scores.rollout) // len(rows)])
+        if episode == schedule.episodes and isinstance(env := self._env.untransformed, GoalEnv):
+            paths = env.position(scores.raw_observations[:: len(scores.rollout) // len(rows)])
             run.append(
                 "trajectories",
                 (
@@ -68,16 +82,21 @@ class Assessor:
         ]
         summary: dict[str, float | None] = {}
         for unit in ("error", "return"):
-            summary[f"online_{unit}"] = mean(episodes[unit])
+            summary[f"online_{unit}"] = None if np.isnan(episodes[unit]).all() else mean(episodes[unit])
             summary |= continual_measures(
                 np.reshape(evaluation[unit], (-1, tasks)), blocks, schedule.order, unit
             )
         summary |= dict.fromkeys(LEVELS + DRIFTS)
         if self.diagnostics:
             diagnoses = self._run.table("diagnostics")
-            summary |= {name: mean(diagnoses[name][-1:]) for name in LEVELS}
-            summary |= {name: mean(diagnoses[name]) for name in DRIFTS}
+            summary |= {name: mean(_filled(diagnoses[name][-1:])) for name in LEVELS}
+            summary |= {name: mean(_filled(diagnoses[name])) for name in DRIFTS}
         return summary
+
+
+def _filled(column: np.ndarray) -> np.ndarray:
+    """Without the empty cells, where a diagnostic had no value yet."""
+    return column[~np.isnan(column)]
 
 
 def _by_task(name: str, vectors: list[list[float]]) -> list[dict[str, float]]:
