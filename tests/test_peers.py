@@ -1,10 +1,12 @@
 """The benchmarks' peers must do the whole job, or beating them means nothing."""
 
+import gymnasium
+import numpy as np
 import pytest
 import torch
 from torchrl.envs import ExplorationType
 
-from benchmarks.peers import stock_torchrl, vector_envs
+from benchmarks.peers import stock_torchrl, stock_torchrl_point, vector_envs
 from benchmarks.peers.shape import Shape
 from benchmarks.peers.stock_torchrl_learners import at, make_learner, make_step
 from benchmarks.peers.stock_torchrl_point import Point, circle
@@ -74,7 +76,51 @@ def test_replay_favours_the_last_500_transitions(recurrent):
 def test_a_run_makes_the_updates_asked_for(agent):
     result = stock_torchrl.run(agent, SHAPE, tasks=2, episodes_per_task=2, updates_per_episode=2, num_envs=2)
     assert result["updates"] == 8
-    assert 0 < result["current_error"] <= 2
+
+
+@pytest.mark.parametrize(
+    "agent", ["sac", *(pytest.param(agent, marks=pytest.mark.slow) for agent in ("3rl", "rd", "srd"))]
+)
+def test_stock_torchrl_learns_to_reach_a_goal(agent, monkeypatch):
+    monkeypatch.setattr(stock_torchrl_point, "RADIUS", 2.0)  # The goal is two steps away.
+    shape = Shape(horizon=6, hidden=(32, 32), batch_size=64, steps_per_sample=4, context=2, gru_hidden=16)
+    untrained, trained = (
+        stock_torchrl.run(agent, shape, tasks=1, episodes_per_task=40, updates_per_episode=updates)
+        for updates in (0, 10)
+    )
+    assert trained["current_error"] < 0.25 and untrained["current_error"] > 0.75
+
+
+class Echo(gymnasium.Env):
+    """One step, in which the best action is the observation."""
+
+    observation_space = action_space = gymnasium.spaces.Box(-1.0, 1.0, (1,))
+    cues = np.array([[-0.7], [0.7]], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.choice(self.cues)
+        return self.cue, {}
+
+    def step(self, action):
+        return self.cue, -10 * abs(action - self.cue).item(), True, False, {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["sb3", "sbx"])
+def test_baselines3_learns_to_act_on_its_observation(library):
+    pytest.importorskip({"sb3": "stable_baselines3", "sbx": "sbx"}[library])
+    from benchmarks.peers import baselines3
+
+    envs, shape = baselines3.DummyVecEnv([Echo] * 10), Shape(hidden=(32, 32), batch_size=64)
+    model = baselines3.make_model(library, envs, shape, **baselines3.ONE_UPDATE_A_STEP, train_freq=10, seed=0)
+
+    def error():
+        return abs(model.predict(Echo.cues, deterministic=True)[0] - Echo.cues).max()
+
+    assert error() > 0.6
+    model.learn(1200, log_interval=None)
+    assert error() < 0.2
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -10,6 +10,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.peers.shape import Shape
 
+ONE_UPDATE_A_STEP = {"learning_starts": 0, "gradient_steps": -1}
+
 
 class Spaces(gym.Env):
     """Only tells the library how large the networks are."""
@@ -65,7 +67,7 @@ def make_training(library: str, shape: Shape, steps: int, num_envs: int = 10) ->
     train_freq = max(n for n in range(1, shape.horizon + 1) if steps // num_envs % n == 0)
     # Reacher steps faster than a subprocess can answer.
     env = DummyVecEnv([lambda: gym.make("Reacher-v5", max_episode_steps=shape.horizon)] * num_envs)
-    model = make_model(library, env, shape, learning_starts=0, train_freq=train_freq, gradient_steps=-1)
+    model = make_model(library, env, shape, train_freq=train_freq, **ONE_UPDATE_A_STEP)
 
     def train(count: int = steps) -> None:
         model.learn(count, log_interval=None, reset_num_timesteps=False)
