@@ -106,12 +106,13 @@ UNTRACEABLE = {
     "list": lambda x: torch.tensor([x[0], x[1]]),
     "legacy list": lambda x: torch.Tensor([x[0], x[1]]),
     "deepcopy": lambda x: copy.deepcopy(x),
+    "parameter": lambda x: nn.Parameter(2 * x) + 1,
+    "subclass": lambda x: x.as_subclass(torch.Tensor) + 1,
+    "set data": lambda x: setattr(nn.Parameter(torch.ones(3)), "data", x),
     "mask": lambda x: x / len(x[x > 0]),
     "nonzero": lambda x: x.nonzero(),
     "unique": lambda x: x.unique(),
     "own generator": lambda x: x + torch.rand(3, generator=torch.Generator()),
-    "numpy noise": lambda x: x + np.random.normal(),
-    "python noise": lambda x: x + random.random(),
 }
 
 
@@ -128,10 +129,16 @@ UNTRACEABLE = {
 )
 def test_what_a_trace_would_freeze_is_refused_at_its_line(function, line):
     with pytest.raises(RunError) as refusal:
-        compiler._trace(function, [torch.arange(3.0)])
+        compiler._trace(lambda x: [function(x)], [torch.arange(3.0)])
     cause, way_out = str(refusal.value).splitlines()
     assert cause.startswith(f"{__file__}:{line} cannot be compiled")
     assert way_out == "compile=false runs it."
+
+
+@pytest.mark.parametrize("draw", [np.random.normal, random.random])
+def test_noise_from_outside_torch_is_refused(draw):
+    with pytest.raises(RunError, match="NumPy's or Python's generator"):
+        Compiled(lambda x: [x + draw()])(torch.ones(1))
 
 
 def test_a_failed_trace_changes_nothing_and_a_plain_bug_keeps_its_own_error():

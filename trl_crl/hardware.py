@@ -14,7 +14,8 @@ def cpu_capabilities() -> Mapping[str, Any]:
 
 def has_fast_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return any(cpu_capabilities().get(unit) for unit in ("avx512_bf16", "amx_bf16"))
 
 

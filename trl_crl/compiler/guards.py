@@ -3,8 +3,7 @@
 import random
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ import torch
 from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.distributions import Distribution
+from torch.fx.experimental.proxy_tensor import get_proxy_mode, has_proxy_slot
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -22,6 +23,7 @@ _READS_VALUE = "it reads a tensor's value into Python, as `if`, `.item()` and `.
 _EXPORTS = {"__array__", "__deepcopy__", "__dlpack__", "apply_", "map_", "numpy", "tolist"}
 _CONSTRUCTORS = {"as_tensor", "asarray", "new_tensor", "tensor"}
 _NUMBERS = {"__float__", "__index__", "__int__"}
+_SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
 _BACKWARD = (torch.autograd.grad, torch.autograd.backward, Tensor.backward)
 
 
@@ -60,18 +62,35 @@ class Undo(TorchDispatchMode):
 
 
 class _Operations(TorchDispatchMode):
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        super().__init__()
+        self._varying = set(map(_memory, inputs))
+
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(isinstance(value, torch.Generator) for value in (*args, *kwargs.values())):
+        values = [*args, *kwargs.values()]
+        if any(isinstance(value, torch.Generator) for value in values):
             raise Untraceable("it draws from a generator other than torch's global one")
         if _shape_follows_values(operation, args, kwargs):
             raise Untraceable("a shape depends on a tensor's values, as with a mask (`torch.where` does not)")
+        operands = self.follow(values)
         try:
-            return operation(*args, **kwargs)
+            result = operation(*args, **kwargs)
         except RuntimeError as error:
             # The tracer allows it for a constant.
             if torch.Tag.data_dependent_output in operation.tags:
                 raise Untraceable(_READS_VALUE) from error
             raise
+        self._varying |= set(map(_memory, _tensors([result]))) - operands
+        return result
+
+    def follow(self, values: Sequence[Any]) -> set[StorageWeakRef]:
+        """The memory behind `values`. The tracer takes a tensor that it has not seen made for a constant."""
+        mode, memories = get_proxy_mode(), set()
+        for tensor in _tensors(values):
+            memories.add(memory := _memory(tensor))
+            if mode and memory in self._varying and not has_proxy_slot(tensor, mode.tracer):
+                raise Untraceable("it uses a result that was wrapped anew, as `nn.Parameter(result)` does")
+        return memories
 
 
 class _Calls(TorchFunctionMode):
@@ -79,6 +98,8 @@ class _Calls(TorchFunctionMode):
         name, kwargs = getattr(function, "__name__", None), kwargs or {}
         if name in _EXPORTS or (name in _NUMBERS and _inside_constructor()):
             raise Untraceable(_READS_VALUE)
+        if function == _SET_DATA:
+            raise Untraceable("it assigns to `.data` (`.data.copy_()` changes a tensor in place)")
         if function in _BACKWARD and hasattr(torch.overrides, "redispatch_function"):
             with self:  # A mode is otherwise off inside a call, and this one runs hooks and custom gradients.
                 return torch.overrides.redispatch_function(function, types, args, kwargs)
@@ -89,18 +110,19 @@ class _Calls(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-@contextmanager
-def guarded() -> Iterator[None]:
-    """Raise `Untraceable` at whatever would become a constant of the trace and is not one."""
+def call(function: Callable[..., Sequence[Tensor]], *inputs: Tensor) -> Sequence[Tensor]:
+    """Call it, and raise `Untraceable` at whatever would become a constant of the trace and is not one."""
     before, validates = _other_generators(), Distribution._validate_args
     Distribution.set_default_validate_args(False)  # Its checks branch on values, and change no result.
     try:
-        with _Calls(), _Operations():
-            yield
+        with _Calls(), _Operations(inputs) as operations:
+            outputs = tuple(function(*inputs))
+        operations.follow(outputs)
     finally:
         Distribution.set_default_validate_args(validates)
     if _other_generators() != before:
         raise Untraceable("it draws from NumPy's or Python's generator, and only torch's can be compiled")
+    return outputs
 
 
 def culprit(error: BaseException, function: Callable[..., Any]) -> str:
@@ -130,6 +152,10 @@ def _shape_follows_values(operation: Any, args: Any, kwargs: Any) -> bool:
 def _other_generators() -> object:
     _, key, *position = np.random.get_state()
     return random.getstate(), bytes(key), position  # type: ignore[arg-type]
+
+
+def _memory(tensor: Tensor) -> StorageWeakRef:
+    return StorageWeakRef(tensor.untyped_storage())
 
 
 def _tensors(values: Any) -> Iterator[Tensor]:

@@ -1,5 +1,6 @@
 """Records what a function does as a graph of torch's operations."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,14 +25,9 @@ _COMPILES_LOOPS = torch.__version__ >= "2.14"
 
 def trace(function: Function, inputs: list[Tensor]) -> fx.GraphModule:
     """The graph of `function`, whose tensors are left as they were."""
-
-    def watched(*tensors: Tensor) -> Tensors:
-        with guards.guarded():
-            return function(*tensors)
-
     try:
         with guards.Undo():
-            return _record(watched, inputs)
+            return _record(functools.partial(guards.call, function), inputs)
     except guards.Untraceable as error:
         failure, cause = error, str(error)
     except Exception as error:
