@@ -1,7 +1,7 @@
 """One view, in flat arrays, of Gymnasium's envs and TorchRL's."""
 
-import inspect
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -29,13 +29,14 @@ class Adapter(Protocol):
     observation_size: int
     action_size: int
     discrete: bool
+    bounds: tuple[np.ndarray, np.ndarray]
 
     def set_task(self, goal: np.ndarray) -> None: ...
 
     def restart(self, seed: int, chosen: np.ndarray) -> np.ndarray: ...
 
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
-        """From one of our actions: the observation, the reward, terminated and truncated."""
+        """From an action in `bounds`, or a one-hot one: the observation, reward, terminated and truncated."""
 
 
 class GymnasiumAdapter:
@@ -45,14 +46,9 @@ class GymnasiumAdapter:
         actions, space = env.action_space, env.observation_space
         self.discrete = isinstance(actions, spaces.Discrete)
         if isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype, np.floating):
-            self._range = _finite_range(actions.low, actions.high)
+            self.bounds = _finite_range(actions.low, actions.high)
         elif not self.discrete:
             raise ValueError(f"{ACTIONS} (a Box of floats, or Discrete), and these are {actions}")
-        for layer in layers(env):
-            try:
-                inspect.signature(layer.reset).bind(seed=0, **({} if layer is env else {"options": None}))
-            except TypeError:
-                raise ValueError(f"reset must take seed and options, {OLD_API}") from None
         self.env, self._set_task, self.action_size = env, set_task, spaces.flatdim(actions)
         self._actions: Any = actions
         named = space.spaces if isinstance(space, spaces.Dict) else {}
@@ -68,7 +64,12 @@ class GymnasiumAdapter:
         self._set_task(self.env, goal)
 
     def restart(self, seed: int, chosen: np.ndarray) -> np.ndarray:
-        outcome = self.env.reset(seed=seed)
+        try:
+            outcome = self.env.reset(seed=seed)
+        except TypeError as error:
+            if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+                raise Fault(f"reset must take seed and options, {OLD_API}") from None
+            raise
         if not (isinstance(outcome, tuple | list) and len(outcome) == 2 and isinstance(outcome[1], dict)):
             raise Fault(f"reset must return (observation, info), {OLD_API}")
         self._warnings = _mujoco_warnings(self.env)
@@ -79,7 +80,7 @@ class GymnasiumAdapter:
         if self.discrete:
             control: Any = int(space.start + action.argmax())
         else:
-            control = _stretched(action, *self._range).astype(space.dtype).reshape(space.shape)
+            control = action.astype(space.dtype).reshape(space.shape)
         try:
             outcome = self.env.step(control)
         except ValueError as error:
@@ -111,7 +112,7 @@ class TorchRLAdapter:
         if not self.discrete:
             bounded = isinstance(actions, Bounded)
             bounds = (actions.low.cpu(), actions.high.cpu()) if bounded else (-np.inf, np.inf)
-            self._range = _finite_range(*map(np.asarray, bounds))
+            self.bounds = _finite_range(*map(np.asarray, bounds))
         specs = {
             key if isinstance(key, str) else ".".join(key): (key, spec)
             for key, spec in env.observation_spec_unbatched.items(True, True)
@@ -140,8 +141,7 @@ class TorchRLAdapter:
 
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
         env = self.env
-        control = action if self.discrete else _stretched(action, *self._range)
-        self._current[env.action_key] = encode_action(torch.as_tensor(control), self._actions, env)
+        self._current[env.action_key] = encode_action(torch.as_tensor(action), self._actions, env)
         if not live.all():
             self._current["_step"] = self._flags(live)
         stepped = env.step(self._current)
@@ -205,29 +205,27 @@ def _mujoco_warnings(env: Any) -> np.ndarray | None:
 
 def _flattened(space: spaces.Space, value: Any) -> np.ndarray:
     """As `spaces.flatten`, which would round to a Box's type and take any number of entries."""
+    if isinstance(space, spaces.Box):
+        flat = np.asarray(value, float).ravel()
+        if flat.size != space.low.size:
+            raise ValueError(f"it has shape {list(np.shape(value))} in place of {list(space.shape)}")
+        return flat
     if isinstance(space, spaces.Dict):
         return np.concatenate([_flattened(part, value[key]) for key, part in space.spaces.items()])
     if isinstance(space, spaces.Tuple):
         return np.concatenate([_flattened(*pair) for pair in zip(space.spaces, value, strict=True)])
     if isinstance(space, spaces.Discrete) and not space.start <= value < space.start + space.n:
         raise ValueError(f"{value} is not in {space}")
-    if not isinstance(space, spaces.Box):
-        return np.asarray(spaces.flatten(space, value))
-    flat = np.asarray(value, float).ravel()
-    if flat.size != space.low.size:
-        raise ValueError(f"it has shape {list(np.shape(value))} in place of {list(space.shape)}")
-    return flat
+    return np.asarray(spaces.flatten(space, value))
 
 
-def _number(name: str, value: Any) -> float:
+def _number(name: str, value: Any) -> Any:
+    if isinstance(value, (float, int, np.number, np.bool_)):
+        return value
     try:
         return float(value.item() if hasattr(value, "item") else np.asarray(value).item())
     except (TypeError, ValueError, RuntimeError):
         raise Fault(f"its {name} must be one number, not {value!r}") from None
-
-
-def _stretched(action: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return (low + (action + 1) / 2 * (high - low)).clip(low, high)
 
 
 def _classes(spec: Any) -> int:

@@ -216,7 +216,7 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
         # Looking at values would stall a GPU at each step, so there the check after the episode finds them.
         looks, live = self.device.type == "cpu", self.live
         if looks:
-            check_finite({"policy's action": action.where(live, 0)})
+            check_finite({"policy's action": action}, live)
         outcome = self._move(action.nan_to_num(), goal.clone())
         if not isinstance(outcome, Sequence) or not 2 <= len(outcome) <= 4:
             raise Fault("_move must return the observation, the reward, and at most terminated and truncated")

@@ -34,23 +34,23 @@ def conformed(name: str, value: Any, width: int, like: Tensor) -> Tensor:
     return tensor.to(like, copy=True)
 
 
-def conformed_flag(name: str, value: Any, like: Tensor) -> Tensor:
+def conformed_flag(name: str, value: Any, live: Tensor) -> Tensor:
     """As `conformed`, for a flag. One that is NaN would otherwise count as true."""
     if isinstance(value, Tensor) and value.dtype == torch.bool:
-        return conformed(name, value, 1, like)
-    number = conformed(name, value, 1, like.float())
-    if like.device.type == "cpu":
-        check_finite({name: number.where(like, 0)})
+        return conformed(name, value, 1, live)
+    number = conformed(name, value, 1, live.float())
+    if live.device.type == "cpu":
+        check_finite({name: number}, live)
     return number != 0
 
 
-def check_finite(quantities: Mapping[str, Tensor]) -> None:
-    """Stop at the first NaN or infinity. The quantities are all [N, size], or all [N, T, size]."""
+def check_finite(quantities: Mapping[str, Tensor], live: Tensor | bool = True) -> None:
+    """Stop at the first NaN or infinity that is `live`. The quantities are all [N, size] or [N, T, size]."""
     if math.isfinite(sum(values.sum().item() for values in quantities.values())):
         return
     faults = []
     for name, values in quantities.items():
-        for *step, row, entry in (~values.isfinite()).movedim(0, -2).nonzero()[:1].tolist():
+        for *step, row, entry in (~values.isfinite() & live).movedim(0, -2).nonzero()[:1].tolist():
             value = values[(row, *step, entry)].item()
             what = f"the {name} is {'NaN' if math.isnan(value) else value}"
             where = f" in entry {entry}" if values.shape[-1] > 1 else ""

@@ -102,9 +102,8 @@ class External(TaskEnv):
             if wanted[rows].any():
                 seed = self._next_seed or int(self.rng.integers(2**31))
                 try:
-                    with seeded(seed):
-                        adapter.set_task(goals[rows].copy())
-                        first = adapter.restart(seed, wanted[rows])
+                    adapter.set_task(goals[rows].copy())
+                    first = adapter.restart(seed, wanted[rows])
                 except Fault as fault:
                     raise Fault(str(fault), row) from None
                 self._observations[rows] = np.where(wanted[rows, None], first, self._observations[rows])
@@ -115,7 +114,10 @@ class External(TaskEnv):
 
     def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
         actions, live = action.cpu().numpy(), self.live[:, 0].cpu().numpy()
-        reward, terminated, truncated = outcome = np.zeros((3, len(live)))
+        if not self.discrete:
+            low, high = self.adapters[0].bounds
+            actions = (low + (actions + 1) / 2 * (high - low)).clip(low, high)
+        reward, (terminated, truncated) = np.zeros(len(live)), (ends := np.zeros((2, len(live))))
         for row, (adapter, rows) in enumerate(zip(self.adapters, self._rows, strict=True)):
             if live[rows].any():
                 try:
@@ -123,7 +125,9 @@ class External(TaskEnv):
                 except Fault as fault:
                     raise Fault(str(fault), row) from None
                 self._observations[rows], reward[rows], terminated[rows], truncated[rows] = stepped
-        return torch.from_numpy(self._observations), *torch.from_numpy(outcome[..., None])
+        # A flag that is NaN stays so, for the check that follows to name.
+        flags = ends != 0 if np.isfinite(ends).all() else ends
+        return [*map(torch.from_numpy, (self._observations, reward[:, None], *flags[..., None]))]
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         if not self.is_closed:

@@ -49,13 +49,13 @@ class Reacher(GoalEnv, trusted=True):
         self._arm: Arm = (MujocoArm if backend == "mujoco" else ClosedFormArm)(num_envs, start, self._goal)
         self._compiled = None
         if isinstance(self._arm, ClosedFormArm) and compile and can_compile():
-            self._compiled = Compiled(self._transition, [self._arm.state])
+            self._compiled = Compiled(self._transition)
 
     def to(self, device: torch.device | str) -> Self:
         super().to(device)
         self._arm.to(self.device)
-        if self._compiled and isinstance(self._arm, ClosedFormArm):
-            self._compiled = Compiled(self._transition, [self._arm.state])
+        if self._compiled:  # It holds the old state.
+            self._compiled = Compiled(self._transition)
         return self
 
     def skeleton(self, observation: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -28,15 +29,15 @@ def optimal_scores(config: Config) -> Scores:
         return build(config.env, "env", backend="torch", **supplied)
 
     goals = builders.make_schedule(config).goals
-    env = builders.make_env(config, len(goals))
-    if isinstance(env, PointReacher):
-        actions = straight_to_goal(goals, env.horizon)
-    elif isinstance(env, Reacher):
-        actions = optimise_actions(make_simulator, goals, config.scaling.action)
-    else:
-        raise ConfigError(f"env={config.env.name} has no known optimum: only point and reacher have one.")
-    script = iter(actions.to(env.device).unbind(1))
-    return evaluate(env, lambda step: step.set("action", next(script)), goals)
+    with closing(builders.make_scoring_env(config, len(goals))) as env:
+        if isinstance(env, PointReacher):
+            actions = straight_to_goal(goals, env.horizon)
+        elif isinstance(env, Reacher):
+            actions = optimise_actions(make_simulator, goals, config.scaling.action)
+        else:
+            raise ConfigError(f"env={config.env.name} has no known optimum: only point and reacher have one.")
+        script = iter(actions.to(env.device).unbind(1))
+        return evaluate(env, lambda step: step.set("action", next(script)), goals)
 
 
 def write_optimum(config: Config) -> Path:

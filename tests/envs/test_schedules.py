@@ -1,9 +1,13 @@
 import itertools
+import json
+import shutil
+from pathlib import Path
 
 import pytest
 import torch
 
 from tests.helpers import tiny_trainer
+from trl_crl.api import train
 from trl_crl.envs import cycle, drift, explicit, interleaved, rotate, shuffled
 
 
@@ -48,3 +52,29 @@ def test_training_episodes_get_the_drifting_goal():
 def test_impossible_schedules_are_refused(make):
     with pytest.raises(ValueError, match=r"^(tasks|cycles) "):
         make()
+
+
+@pytest.mark.parametrize("make", [rotate, shuffled, interleaved, cycle, drift])
+def test_a_repeated_goal_is_one_task_revisited(make):
+    schedule, apart = make(None, [5, 7, 5, 9], 3), make(None, [5, 7, 5 + 1e-9, 9], 3)
+    assert schedule.goals.tolist() == [[5], [7], [9]]
+    assert schedule.order == tuple([0, 1, 0, 2][task] for task in apart.order)
+    torch.testing.assert_close(path(schedule), path(apart))
+    assert schedule.unmerged().order == apart.order and path(schedule.unmerged()).equal(path(schedule))
+
+
+def test_a_circle_that_comes_round_again_revisits_its_tasks():
+    assert rotate(1.0, 6, 1, turns=-2).order == (0, 1, 2) * 2 and len(rotate(1.0, 30, 1, turns=15).goals) == 2
+    assert len(rotate(1.0, 6, 1, turns=1.1).goals) == 6
+    torch.testing.assert_close(path(drift(1.0, 6, 1, turns=2)), path(rotate(1.0, 6, 1, turns=2)))
+
+
+def test_a_stored_run_that_numbered_a_revisit_apart_resumes_so(tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures" / "format-1-kinds" / "revisit"
+    run = shutil.copytree(stored, tmp_path / "run")
+    for name in ("summary.json", "checkpoints/000000000012.pt"):
+        (run / name).unlink()
+    summary = train(str(run / "config.yaml"), f"run_dir={run}").summary
+    assert (run / "evaluation.csv").read_text().splitlines()[-1].startswith("12,2,")
+    expected = json.loads((stored / "summary.json").read_text())
+    assert summary["all_tasks_error"] == pytest.approx(expected["all_tasks_error"], rel=0.02)

@@ -1,8 +1,13 @@
 """Stops a bad config before any training, in a line or two."""
 
+import functools
 import importlib.util
+import json
+import logging
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Hashable, Mapping
+from contextlib import closing
 from typing import Any
 
 import torch
@@ -14,6 +19,11 @@ from trl_crl.config.schema import Config
 from trl_crl.config.typed import typed
 from trl_crl.envs import GoalEnv, TaskEnv
 from trl_crl.errors import ConfigError
+from trl_crl.evaluation.trial import try_env
+
+log = logging.getLogger(__name__)
+# The doubt, or None, that each env which passed its trial left. A sweep's jobs mostly share one env.
+_tried: dict[tuple[Any, ...], str | None] = {}
 
 
 def parse(settings: Mapping[str, Any], allowed: tuple[str, ...] | None = None) -> Config:
@@ -34,25 +44,44 @@ def validate(settings: Mapping[str, Any]) -> Config:
     if config.logger != "none" and importlib.util.find_spec(config.logger) is None:
         raise ConfigError(f"logger={config.logger} needs that package: pip install {config.logger}")
     check_device(config.device)
-    env, schedule = builders.make_env(config, 1), builders.make_schedule(config)
-    check_memory(config, env, schedule)
-    check_goals(env, schedule.goals, "schedule.tasks: ")
-    with blaming("env"):
-        env.reset()
-    # Constructors know their own limits.
-    builders.make_exploration(config)
-    builders.make_buffer(config, 1, torch.Generator())
-    builders.make_mitigations(config, builders.make_agent(config, env))
+    with closing(builders.make_env(config, 1)) as env:
+        schedule = builders.make_schedule(config)
+        check_memory(config, env, schedule)
+        check_goals(env, schedule.goals, "schedule.tasks: ")
+        with blaming("env"):
+            env.reset()
+        # Constructors know their own limits.
+        builders.make_exploration(config)
+        builders.make_buffer(config, 1, torch.Generator())
+        builders.make_mitigations(config, builders.make_agent(config, env))
+    if not env.trusted:
+        _try_once(config, schedule.goals)
     return config
 
 
+def _try_once(config: Config, goals: torch.Tensor) -> None:
+    settings = config.plain()["env"]
+    # In a notebook, a name can come to mean new code.
+    paths = (value.rpartition(".") for value in settings.values() if isinstance(value, str))
+    code = (getattr(sys.modules.get(module), name, None) for module, _, name in paths)
+    key = (
+        json.dumps([settings, goals.tolist(), config.device]),
+        *(each for each in code if isinstance(each, Hashable)),
+    )
+    if key not in _tried:
+        _tried[key] = try_env(functools.partial(builders.make_env, config), goals)
+    if doubt := _tried[key]:
+        log.warning(doubt)
+
+
 def check_goals(env: TaskEnv, goals: torch.Tensor, source: str = "") -> None:
+    base = env.untransformed
     for goal in goals:
         subject = f"{source}goal {goal.tolist()}"
         if len(goal) != env.task_size:
             raise ConfigError(f"{subject} has {len(goal)} entries, and this env's have {env.task_size}.")
-        if isinstance(env, GoalEnv) and not env.reach[0] * 0.999 <= goal.norm() <= env.reach[1] * 1.001:
-            nearest, farthest = env.reach
+        if isinstance(base, GoalEnv) and not base.reach[0] * 0.999 <= goal.norm() <= base.reach[1] * 1.001:
+            nearest, farthest = base.reach
             raise ConfigError(f"{subject} is out of reach, {nearest:.2g} to {farthest:g} from the centre.")
         try:
             env.set_task(goal)

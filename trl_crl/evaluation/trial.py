@@ -1,0 +1,82 @@
+"""A short trial of a user's env, for faults that would give wrong results without any error."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import torch
+from torch import Tensor
+
+from trl_crl.envs import External, TaskEnv
+from trl_crl.envs.inspection import why_task_is_lost
+from trl_crl.errors import ConfigError
+from trl_crl.evaluation.evaluator import evaluate
+
+STEPS, LONG_STEPS, RIVALS = 20, 300, 3
+UNSEEDED = (
+    "two copies of it differ, given the same seed, task and actions, so no run could be repeated or resumed. "
+    "Draw its random numbers from self.np_random after super().reset(seed=seed) in Gymnasium, from a "
+    "generator that _set_seed seeds in TorchRL, or from self.rng in a TaskEnv. Copies must share no state"
+)
+CARRIES_STATE = (
+    "an episode depends on those before it, so a resumed or loaded run would score differently. In place of "
+    "running statistics (NormalizeObservation, NormalizeReward, VecNorm), set scaling.observation and "
+    "scaling.reward. Let reset restore all other state, and seed any generator of the env's own"
+)
+SHARES_TASK = (
+    "the envs of a batch take on each other's task. Keep the task in each env, not in a class or a module, "
+    "and in a batched env use each row's own goal"
+)
+
+
+def try_env(make: Callable[[int], TaskEnv], goals: Tensor) -> str | None:
+    """Refuse the env that `make(num_envs)` builds if it shows a fault. Returns a doubt, if one remains."""
+    first = goals[0]
+    farthest = (goals - first).norm(dim=-1).argsort(descending=True, stable=True)[:RIVALS]
+    rivals = [goal for goal in goals[farthest] if not goal.equal(first)]
+    with closing(make(2)) as env:
+        reference = _play(env, first, first)
+        with closing(make(2)) as twin:
+            if not _alike(reference, _play(twin, first, first)):
+                raise _refusal(UNSEEDED)
+        for goal in (first, *rivals[:1]):
+            _play(env, goal, goal, seed=1)
+            if not _alike(reference, _play(env, first, first)):
+                raise _refusal(CARRIES_STATE)
+        if not rivals:
+            return None
+        for steps in (STEPS, LONG_STEPS) if env.horizon > STEPS else (STEPS,):
+            reference = _play(env, first, first, steps=steps)
+            for rival in rivals if steps == STEPS else rivals[:1]:
+                if not _alike(reference, other := _play(env, rival, rival, steps=steps)):
+                    mixed = _play(env, first, rival, steps=steps)
+                    for row, own, foreign in ((0, reference, other), (1, other, reference)):
+                        if _alike(mixed[row], foreign[row]) and not _alike(mixed[row], own[row]):
+                            raise _refusal(SHARES_TASK)
+                    return None
+        # Random actions may never reach a sparse reward, so only the env's own state can convict it.
+        if isinstance(env.untransformed, External):
+            with closing(make(1)) as fresh:
+                adapter = fresh.untransformed.adapters[0]
+                if cause := why_task_is_lost(adapter, first.numpy(), rivals[0].numpy()):
+                    raise _refusal(f"its tasks do not differ, because {cause}")
+    return (
+        f"No difference between tasks was seen in the env, under random actions on {first.tolist()} and "
+        f"{rivals[0].tolist()}. Unless the task only matters in rare states, check that it reaches the env."
+    )
+
+
+def _play(env: TaskEnv, *goals: Tensor, steps: int = STEPS, seed: int = 0) -> Tensor:
+    """All that an agent meets in each env, under random actions that the seed fixes."""
+    scores = evaluate(env, None, torch.stack(goals), steps=steps, seed=seed)
+    after = scores.rollout["next"]
+    parts = scores.observations, after["reward"], after["terminated"], after["done"]
+    return torch.cat([part.flatten(1).double() for part in parts], 1)
+
+
+def _alike(first: Tensor, second: Tensor) -> bool:
+    # A simulator's threads may add in any order.
+    return torch.allclose(first, second, rtol=1e-5, atol=1e-7)
+
+
+def _refusal(cause: str) -> ConfigError:
+    return ConfigError(f"The env cannot be trained: {cause}.")
