@@ -171,6 +171,14 @@ class Breezy(Bead):
         return super()._move(action + self.wind + torch.randn_like(action), goal)
 
 
+class Timed(Bead):
+    """The task only says when the second bead stops, after which the first gets its random numbers."""
+
+    def _move(self, action, goal):
+        self.place[self.live] += torch.randn(int(self.live.sum()))
+        return self.place, 0 * action, (goal > 5) & (torch.arange(len(goal)) == 1).unsqueeze(1)
+
+
 def torchrl_pendulum():
     return GymEnv("Pendulum-v1")
 
@@ -185,6 +193,7 @@ def torchrl_wire():
         ("Late", "env.horizon=50"),
         ("Global",),
         ("Breezy",),
+        ("Timed",),
         ("torchrl_wire",),
         ("Redrawing", "schedule.tasks=[1,1]"),
         ("torchrl_pendulum", f"env.set_task={outside.__name__}.set_gravity"),

@@ -4,15 +4,17 @@ import numpy as np
 import pytest
 import torch
 from tensordict.nn import TensorDictModule
-from torchrl.envs import GymWrapper, SerialEnv
+from torchrl.envs import GymWrapper, SerialEnv, TransformedEnv
 
 from tests.envs import outside
 from tests.envs.own import SMALL, Bead, Wire, set_mark, steady
+from trl_crl.agents import Agent, Policy
 from trl_crl.api import train
-from trl_crl.envs import External
+from trl_crl.envs import External, Transformed, explicit
 from trl_crl.errors import ConfigError, RunError
-from trl_crl.evaluation import continual_measures, evaluate
+from trl_crl.evaluation import Diagnostics, continual_measures, evaluate
 from trl_crl.evaluation.measures import mean
+from trl_crl.training.assessor import Assessor
 
 GOALS = torch.tensor([[-0.5], [0.0], [0.5]])
 
@@ -110,3 +112,15 @@ def test_nan_is_never_averaged_away():
         mean([1, np.nan])
     with pytest.raises(RunError, match="error of task 1 after block 0 is nan"):
         continual_measures(np.array([[1, np.nan], [1, 2]]), [0, 1], [0, 1], "error")
+
+
+def test_an_assessor_closes_its_envs_once():
+    closed = []
+    make = type("Owning", (Wire,), {"close": lambda self: closed.append(self)})
+    plain, inner = (External(size, make=make, set_task=set_mark, horizon=3) for size in (2, 3))
+    agent, schedule = Agent(2, 1), explicit([0.0], 1)
+    diagnostics = Diagnostics(agent, Transformed(TransformedEnv(inner)), schedule.goals, 0)
+    assessor = Assessor(Policy(agent), plain, schedule, None, diagnostics)
+    for owner in (assessor, assessor, plain, inner):
+        owner.close()
+        assert len(closed) == len(set(closed)) == 5

@@ -48,10 +48,8 @@ def try_env(make: Callable[[int], TaskEnv], goals: Tensor) -> str | None:
             reference = _play(env, first, first, steps=steps)
             for rival in rivals if steps == STEPS else rivals[:1]:
                 if not _alike(reference, other := _play(env, rival, rival, steps=steps)):
-                    mixed = _play(env, first, rival, steps=steps)
-                    for row, own, foreign in ((0, reference, other), (1, other, reference)):
-                        if _alike(mixed[row], foreign[row]) and not _alike(mixed[row], own[row]):
-                            raise _refusal(SHARES_TASK)
+                    if _swap_tasks(_play(env, first, rival, steps=steps), reference, other):
+                        raise _refusal(SHARES_TASK)
                     return None
         # Random actions may never reach a sparse reward, so only the env's own state can convict it.
         if isinstance(env.untransformed, External):
@@ -66,11 +64,19 @@ def try_env(make: Callable[[int], TaskEnv], goals: Tensor) -> str | None:
 
 
 def _play(env: TaskEnv, *goals: Tensor, steps: int = STEPS, seed: int = 0) -> Tensor:
-    """All that an agent meets in each env, under random actions that the seed fixes."""
-    scores = evaluate(env, None, torch.stack(goals), steps=steps, seed=seed)
-    after = scores.rollout["next"]
-    parts = scores.observations, after["reward"], after["terminated"], after["done"]
-    return torch.cat([part.flatten(1).double() for part in parts], 1)
+    """All that an agent meets [N, T, size], ending in "done", under random actions that the seed fixes."""
+    played = evaluate(env, None, torch.stack(goals), steps=steps, seed=seed).rollout
+    after = (played["next", key] for key in ("observation", "reward", "terminated", "done"))
+    return torch.cat([part.double() for part in (played["observation"], *after)], -1)
+
+
+def _swap_tasks(mixed: Tensor, first: Tensor, second: Tensor) -> bool:
+    """Whether either of two envs with different tasks does just what it did on the other's task."""
+    plays = torch.stack([mixed, first, second])
+    # Once one has ended, the other rightly gets different draws from a generator that they share.
+    mixed, first, second = plays[:, :, : int((plays[..., -1].sum((0, 1)) == 0).sum()) + 1]
+    rows = (mixed[0], first[0], second[0]), (mixed[1], second[1], first[1])
+    return any(_alike(seen, foreign) and not _alike(seen, own) for seen, own, foreign in rows)
 
 
 def _alike(first: Tensor, second: Tensor) -> bool:
