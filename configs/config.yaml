@@ -3,19 +3,20 @@ defaults:
   - _self_
   - schedule: rotate
   - replay: window
-  - exploration: none
+  - exploration: null
   - env: point
   - agent: rd
-  - optional tuned: ${env}-${agent}
-  - mitigation: none
-  - variant: null
-  - experiment: null
+  - mitigation: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 seed: 0
 
+env:
+  goal_radius: null
+
 agent:
+  name: custom
   sees_task: false
   encoders: {}
   encoder:
@@ -38,6 +39,12 @@ replay:
   capacity: null
   dynamics_beta: null
   storage: memory
+
+exploration:
+  name: none
+  _target_: trl_crl.agents.Exploration
+
+mitigation: {}
 
 scaling:
   observation: 1.0
@@ -80,23 +87,24 @@ logger: none
 progress: true
 report: true
 
+# On any env, for agents whose `tuned_as` names the entry. An env's own table refines this one.
+tuned:
+  retain: {replay.beta: 0.5}
+
+# Agents that are another one with a few settings changed.
+derived:
+  usrd:  # srd on uniform replay.
+    agent: {name: srd, label: usrd}
+    replay: {beta: 0.0}
+  # With retain's generic aids: standardised inputs, SAC settings and update budget.
+  aided_3rl:
+    agent: {name: 3rl, label: aided_3rl, standardise: 0.02, tuned_as: [3rl, retain]}
+  aided_srd:
+    agent: {name: srd, label: aided_srd, standardise: 0.02, tuned_as: [srd, retain]}
+
+# Where a cluster's launcher keeps its logs. Runs name their own directories.
 hydra:
-  # Runs name their own directories.
   output_subdir: null
-  run:
-    dir: .
   sweep:
     dir: ${runs_root}/.sweeps/${now:%Y-%m-%d_%H-%M-%S}
     subdir: .
-  help:
-    template: |
-      Train an agent on a sequence of hidden tasks.
-
-      python -m trl_crl.train [SETTINGS.yaml] [key=value ...]     one run; the same command resumes it
-      python -m trl_crl.train -m key=a,b ...                      a sweep
-      python -m trl_crl.train --cfg job ...                       print the settings and stop
-
-      == Groups ==
-      $APP_CONFIG_GROUPS
-      == Keys ==
-      ${trl_crl.keys:}

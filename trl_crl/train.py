@@ -1,49 +1,79 @@
-"""python -m trl_crl.train [SETTINGS.yaml] [key=value ...]; with -m, a sweep."""
+"""Train an agent on a sequence of hidden tasks. The same command again resumes it."""
 
-import os
-import sys
+import argparse
+from pathlib import Path
 from typing import Any
 
-import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
 from trl_crl import process
-from trl_crl.config.overrides import CONFIG_MODULE, composing, for_hydra, resolved
+from trl_crl.config import launchers, overrides
+from trl_crl.config.layers import traced
+from trl_crl.config.library import Library
+from trl_crl.config.schema import described_keys
+from trl_crl.config.studies import is_study
 from trl_crl.config.typed import typed
+from trl_crl.errors import ConfigError
 
 MEASURES = ("online", "current", "all_tasks", "worst_task", "next_task")
 
 
 def main() -> None:
-    jobs: list[tuple[dict[str, Any], bool]] = []
-
-    def receive(settings: DictConfig) -> None:
-        """Hydra calls this once a job: here, or on a cluster's worker."""
-        launch, job = HydraConfig.get(), resolved(settings)
-        in_sweep = launch.mode == RunMode.MULTIRUN
-        if in_sweep and job["run_dir"] is not None and not OmegaConf.is_interpolation(settings, "run_dir"):
-            job["runs_root"], job["run_dir"] = job["run_dir"], None
-        if in_sweep and not launch.launcher["_target_"].endswith(".BasicLauncher"):
-            from trl_crl.sweep import remote_job
-
-            remote_job(job)
-        else:
-            jobs.append((job, in_sweep))
-
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us.
+    parser = argparse.ArgumentParser("python -m trl_crl.train", description=__doc__, add_help=False)
+    parser.add_argument("settings", nargs="*", help="files such as mine.yaml, and key=value overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values such as seed=0,1,2")
+    parser.add_argument("-cd", "--config-dir", type=Path, help="a folder with groups and studies of your own")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print each value with its source, and stop")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg, work out the interpolations")
+    parser.add_argument("-h", "--help", action="store_true", help="list the groups and keys")
+    arguments = parser.parse_intermixed_args()
     with process.exit_on_user_error():
-        with composing():
-            sys.argv[1:] = for_hydra(sys.argv[1:])
-            hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")(receive)()
-        if jobs:
-            _run([job for job, _ in jobs], in_sweep=jobs[0][1])
+        library = Library(arguments.config_dir)
+        if arguments.help:
+            _print_help(parser, library)
+            return
+        jobs = list(overrides.jobs(arguments.settings, library))
+        if arguments.cfg:
+            print(
+                "\n---\n".join(
+                    "\n".join(traced(job.settings(resolve=arguments.resolve), job.layers)) for job in jobs
+                )
+            )
+            return
+        in_sweep = arguments.multirun or any(is_study(job.layers) for job in jobs)
+        if len(jobs) > 1 and not in_sweep:
+            raise ConfigError(
+                f"These settings are {len(jobs)} runs. Add -m to sweep, or write a list as key=[a,b]."
+            )
+        settings = [_checked(job, in_sweep) for job in jobs]
+        if launchers.on_cluster(jobs) and in_sweep:
+            launchers.launch(launchers.launcher_config(jobs, library), library, _run_remotely, settings)
+        else:
+            _run(settings, in_sweep)
+
+
+def _print_help(parser: argparse.ArgumentParser, library: Library) -> None:
+    parser.print_help()
+    groups = {group: ", ".join(library.options(group)) for group in library.groups}
+    for title, rows in (("groups", groups), ("keys", described_keys())):
+        print(f"\n{title}:", *(f"  {key:32}{text}" for key, text in rows.items()), sep="\n")
+
+
+def _checked(job: overrides.Job, in_sweep: bool) -> dict[str, Any]:
+    settings = job.settings()
+    typed(settings)  # Most mistakes show here, before the slow imports.
+    if in_sweep and settings["run_dir"] is not None and not OmegaConf.is_interpolation(job.config, "run_dir"):
+        settings["runs_root"], settings["run_dir"] = settings["run_dir"], None
+    return settings
+
+
+def _run_remotely(settings: dict[str, Any]) -> None:
+    from trl_crl.sweep import remote_job
+
+    remote_job(settings)
 
 
 def _run(jobs: list[dict[str, Any]], in_sweep: bool) -> None:
-    for job in jobs:
-        typed(job)  # Most mistakes show here, before the slow imports.
     process.prepare()
     from trl_crl.api import train_config
     from trl_crl.config.validation import validate

@@ -1,3 +1,4 @@
 # The upper reference: it is given the goal.
 name: oracle
+tuned_as: [oracle]
 sees_task: true

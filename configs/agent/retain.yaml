@@ -1,14 +1,10 @@
-# @package _global_
 # Opens each episode with the same two actions, and its encoder reads only what they bring.
-agent:
-  name: retain
-  scout_steps: 2
-  standardise: 0.02
-  encoders:
-    reward: {feeds: [actor, critic, reward], trained_by: [reward]}
-  encoder:
-    context: 2
-  encoder_lr: 3e-3
-
-replay:
-  beta: 0.5
+name: retain
+tuned_as: [retain]
+scout_steps: 2
+standardise: 0.02
+encoders:
+  reward: {feeds: [actor, critic, reward], trained_by: [reward]}
+encoder:
+  context: 2
+encoder_lr: 3e-3

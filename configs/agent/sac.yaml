@@ -1,2 +1,3 @@
 # No memory: it cannot tell one task from another.
 name: sac
+tuned_as: [sac]

@@ -20,3 +20,18 @@ sac:
 
 train:
   updates_per_episode: 2.5
+
+tuned:
+  3rl:
+    agent: {encoder_lr: 1e-2}
+  rd:
+    agent: {encoder_lr: 1e-2, kl_weight: 0.1}
+  srd:
+    agent: {encoder_lr: 3e-4, kl_weight: 0.01}
+  retain:
+    sac: {target_entropy: -1.5}  # It recognises a goal that has moved, and needs little noise to find it.
+    train: {updates_per_episode: 5}
+  mas: {mitigation.mas.weight: 1.0}
+  distil_embedding: {mitigation.distil_embedding.weight: 0.1}
+  distil_policy: {mitigation.distil_policy.weight: 1.0}
+  relabel: {mitigation.relabel.weight: 10.0}

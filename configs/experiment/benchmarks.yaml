@@ -1,11 +1,17 @@
-# @package _global_
 # The benchmarks beyond the paper's two.
 runs_root: runs/benchmarks
 
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      seed: 200,201,202
-      env: motors,cheetah,ant
-      agent: sac,3rl,srd,retain,oracle
+sweep:
+  seed: [200, 201, 202]
+  env: [motors, cheetah, ant]
+  agent: [sac, 3rl, srd, retain, oracle]
+
+variant: none  # The row runs only when asked for.
+
+rows:
+  hidden_dynamics:  # For tasks that change the physics, which a reward model need not notice.
+    agent:
+      name: retain
+      label: retain-dynamics
+      encoders:
+        reward: {feeds: [actor, critic, reward, transition], trained_by: [reward, transition]}

@@ -1,11 +1,17 @@
-# @package _global_
 # Each mitigation on srd, beside srd alone, hybrid and retain.
 runs_root: runs/mitigations
 
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      seed: range(300,305)
-      env: point,reacher
-      variant: srd,srd_l2,srd_ewc,srd_mas,srd_distil_embedding,srd_distil_policy,srd_relabel,hybrid,retain
+sweep:
+  seed: range(300,305)
+  env: [point, reacher]
+
+rows:
+  srd: {agent: srd}
+  srd_l2: {agent: srd, mitigation: l2}
+  srd_ewc: {agent: srd, mitigation: ewc}
+  srd_mas: {agent: srd, mitigation: mas}
+  srd_distil_embedding: {agent: srd, mitigation: distil_embedding}
+  srd_distil_policy: {agent: srd, mitigation: distil_policy}
+  srd_relabel: {agent: srd, mitigation: relabel}
+  hybrid: {agent: hybrid}
+  retain: {agent: retain}

@@ -1,11 +1,7 @@
-# @package _global_
 # Every agent on the full sequence of both benchmarks, on the reporting seeds.
 runs_root: runs/paper
 
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      seed: range(200,210)
-      env: point,reacher
-      agent: sac,3rl,rd,srd,usrd,oracle
+sweep:
+  seed: range(200,210)
+  env: [point, reacher]
+  agent: [sac, 3rl, rd, srd, usrd, oracle]

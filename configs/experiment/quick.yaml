@@ -1,10 +1,6 @@
-# @package _global_
 # The main effect in a few minutes: all keep up on Point, and only retain and the oracle remember.
 runs_root: runs/quick
 
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      seed: 0,1
-      agent: sac,3rl,retain,oracle
+sweep:
+  seed: [0, 1]
+  agent: [sac, 3rl, retain, oracle]

@@ -1,11 +1,7 @@
-# @package _global_
 # The paper's figure 2c: RD with each share of recent data.
 runs_root: runs/recency
 
-hydra:
-  mode: MULTIRUN
-  sweeper:
-    params:
-      seed: range(200,205)
-      agent: rd
-      replay.beta: 0,0.25,0.5,0.75,1
+sweep:
+  seed: range(200,205)
+  agent: [rd]
+  replay.beta: [0, 0.25, 0.5, 0.75, 1]

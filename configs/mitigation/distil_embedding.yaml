@@ -2,7 +2,7 @@
 distil_embedding:
   name: distil_embedding
   _target_: trl_crl.mitigations.Distillation
-  weight: "${trl_crl.by_env:{point: 0.1, other: 0.01}}"
+  weight: 0.01
   networks: [encoder]
   period: 137
   sees_boundaries: false

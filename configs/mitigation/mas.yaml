@@ -2,7 +2,7 @@
 mas:
   name: mas
   _target_: trl_crl.mitigations.MAS
-  weight: "${trl_crl.by_env:{point: 1.0, other: 0.01}}"
+  weight: 0.01
   networks: [encoder, actor]
   period: 137
   sees_boundaries: false

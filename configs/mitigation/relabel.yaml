@@ -2,6 +2,6 @@
 relabel:
   name: relabel
   _target_: trl_crl.mitigations.ModelReplay
-  weight: "${trl_crl.by_env:{point: 10.0, other: 0.01}}"
+  weight: 0.01
   networks: [actor, critic]
   imagine: false

@@ -13,7 +13,9 @@ import pytest
 from tests.helpers import TINY, command, results, run_command
 from trl_crl import train as train_command
 from trl_crl.api import train
-from trl_crl.config.overrides import choices
+from trl_crl.config import launchers
+from trl_crl.config.library import Library
+from trl_crl.config.overrides import compose
 from trl_crl.config.typed import typed
 
 ROOT = Path(__file__).parents[2]
@@ -69,15 +71,89 @@ SIZES = {"paper": 12, "recency": 5, "quick": 4, "retain": 2, "benchmarks": 15}
 SIZES |= {"mitigations": 18, "ablation": 14, "schedules": 8, "controls": 8}
 
 
-@pytest.mark.parametrize("experiment", choices("experiment"))
+@pytest.mark.parametrize("experiment", Library().files.get_group_options("experiment"))
 def test_typed_seeds_replace_an_experiments_own(experiment, tmp_path, monkeypatch):
     jobs, count = [], SIZES[experiment]
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
     monkeypatch.setattr(sys, "argv", ["train", f"experiment={experiment}", "seed=3"])
     monkeypatch.setattr(train_command, "_run", lambda settings, in_sweep: jobs.extend(settings))
     train_command.main()
     assert [job["seed"] for job in jobs] == [3] * count == [3] * len({typed(job).path for job in jobs})
+
+
+def main(monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", ["train", *arguments])
+    train_command.main()
+
+
+def test_each_value_is_printed_with_its_source(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("my file.yaml").write_text("env: reacher\nsac: {tau: 0.5}\n")
+    arguments = "my file.yaml", "variant=two_layers", "network.hidden.1=9"
+    main(monkeypatch, arguments[0], "--cfg", "job", *arguments[1:], "seed=3,4")
+    first, second = capsys.readouterr().out.split("---\n")
+    sources = {
+        value.strip(): source
+        for value, source in (line.split("  # ") for line in first.splitlines() if "#" in line)
+    }
+    assert {
+        "seed: 3": "command line",
+        "hidden: [64, 9]": "command line",
+        "tau: 0.5": "my file.yaml",
+        "name: retain-two-layers": "configs/experiment/ablation.yaml: rows.two_layers",
+        "gamma: 0.95": "configs/env/reacher.yaml: tuned.retain",
+        "scout_steps: 2": "configs/agent/retain.yaml",
+        "layer_norm: true": "configs/env/reacher.yaml",
+        "alpha_init: 0.1": "configs/config.yaml",
+    }.items() <= sources.items()
+    Path("printed.yaml").write_text(second)
+    assert compose("printed.yaml") == compose(*arguments, "seed=4")
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "defaults: [{override /hydra/launcher: slurm}]\nhydra: {launcher: {partition: long}}",
+        "hydra/launcher: slurm\nhydra.launcher.partition: long",
+    ],
+)
+@pytest.mark.parametrize("group", ["experiment", "agent"])
+def test_a_launcher_that_a_swept_group_chooses_is_used(group, choice, tmp_path, monkeypatch, capsys):
+    (tmp_path / group).mkdir()
+    for seed, name in enumerate("ab"):
+        (tmp_path / group / f"{name}.yaml").write_text(f"# @package _global_\n{choice}\nseed: {seed}")
+    launched = []
+    monkeypatch.setattr(launchers, "launch", lambda config, _, __, jobs: launched.extend([config, jobs]))
+    main(monkeypatch, "-m", "--config-dir", str(tmp_path), f"{group}=a,b", "threads=3")
+    launcher, jobs = launched[0].hydra.launcher, launched[1]
+    assert launcher["_target_"].endswith("SlurmLauncher")
+    assert (launcher.partition, launcher.cpus_per_task, [job["seed"] for job in jobs]) == ("long", 3, [0, 1])
+    with pytest.raises(SystemExit):
+        main(
+            monkeypatch,
+            "-m",
+            "--config-dir",
+            str(tmp_path),
+            f"{group}=a,{'sac' if group == 'agent' else 'quick'}",
+        )
+    assert "these jobs choose basic and slurm" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("seed=0,1", "Add -m"),
+        ("-m hydra.launcher.partition=long", "hydra/launcher=slurm"),
+        ("-m hydra/launcher=slurm hydra.launcher.partiton=long", "Cannot set hydra.launcher.partiton"),
+        ("-m hydra/launcher=slurm threads=1,2", "must share threads"),
+        ("--config-dir nowhere", "nowhere is not a folder"),
+    ],
+)
+def test_a_command_that_cannot_be_followed_is_refused(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        main(monkeypatch, *arguments.split())
+    assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

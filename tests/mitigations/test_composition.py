@@ -88,5 +88,5 @@ def test_a_settings_file_and_a_stored_config_choose_mitigations(tmp_path):
     assert list(validate(compose(str(tmp_path / "mine.yaml"), "mitigation=l2")).mitigation) == ["l2"]
 
 
-def test_unused_keys_are_not_stored_so_earlier_runs_keep_their_directories():
+def test_earlier_runs_keep_their_directories():
     assert validate(compose("agent=sac")).path.parent.name == "point-sac-12fa2d0ff0"

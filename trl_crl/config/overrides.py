@@ -1,161 +1,117 @@
-"""Reads what users type, and hands it to Hydra."""
+"""From the command's arguments to the settings of each job."""
 
-import json
+import difflib
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from importlib import resources
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import hydra
-import yaml
-from hydra.core.global_hydra import GlobalHydra
-from hydra.errors import HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigSource
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from trl_crl.config.schema import described_keys
+from trl_crl.config import studies
+from trl_crl.config.files import choosing, file_layers
+from trl_crl.config.layers import Layer, explaining, last, merged
+from trl_crl.config.library import Library
 from trl_crl.errors import ConfigError
 
-CONFIG_MODULE = "trl_crl.configs"
-GROUPS = ("env", "schedule", "agent", "replay", "exploration", "mitigation", "variant", "experiment")
-
+setup_globals()
 OmegaConf.register_new_resolver(
     "trl_crl.on_gpu", lambda device, yes, no: yes if "cuda" in str(device).lower() else no, replace=True
 )
 OmegaConf.register_new_resolver(
-    "trl_crl.by_env", lambda values, *, _root_: values.get(_root_.env.name, values["other"]), replace=True
-)
-OmegaConf.register_new_resolver(
     "trl_crl.product", lambda *factors: math.ceil(round(math.prod(factors), 6)), replace=True
 )
-OmegaConf.register_new_resolver(
-    "trl_crl.keys",
-    lambda: "\n".join(f"{key:34}{text}" for key, text in described_keys().items()),
-    replace=True,
-)
 
 
-def choices(group: str) -> list[str]:
-    return sorted(Path(file.name).stem for file in (resources.files(CONFIG_MODULE) / group).iterdir())
+@dataclass
+class Job:
+    layers: list[Layer]
+    config: DictConfig
 
-
-def for_hydra(arguments: Sequence[str]) -> list[str]:
-    """Expands YAML files, matches choices in any case, and leaves unknown keys for the schema to explain."""
-    files = [argument for argument in arguments if re.fullmatch(r"[^=]+\.ya?ml", argument, re.IGNORECASE)]
-    files = [name for name in files if not _is_value_of_flag(name, arguments)]
-    from_files = [override for name in files for override in _flattened(_read(Path(name)))]
-    rest = [argument for argument in arguments if argument not in files]
-    flags = [argument for argument in rest if argument.startswith("-") or _is_value_of_flag(argument, rest)]
-    typed = [argument for argument in rest if argument not in flags]
-    # Hydra wants its flags apart from the overrides.
-    return flags + [_respelled(override) for override in _not_overridden(from_files, typed) + typed]
-
-
-def _not_overridden(from_files: list[str], typed: list[str]) -> list[str]:
-    """What is typed wins. A typed choice discards a group's keys only if the file also made a choice."""
-    typed_keys = {override.split("=")[0].lstrip("+") for override in typed}
-    unchosen = set(GROUPS) - {override.split("=")[0].removesuffix(".name") for override in from_files}
-    overridden = tuple(f"{key}{end}" for key in typed_keys - unchosen for end in "=.")
-    return [override for override in from_files if not override.startswith(overridden)]
-
-
-def _is_value_of_flag(argument: str, arguments: Sequence[str]) -> bool:
-    place = arguments.index(argument)
-    return (
-        place > 0
-        and "=" not in argument
-        and re.fullmatch(r"-(?!m$|-multirun$)[\w-]+", arguments[place - 1]) is not None
-    )
-
-
-def _respelled(override: str) -> str:
-    key, equals, value = override.partition("=")
-    if key.lstrip("+") in GROUPS:
-        key = key.lstrip("+")
-        known = choices(key)
-        names = re.split(r"([][,])", value)
-        return f"{key}={''.join(name.lower() if name.lower() in known else name for name in names)}"
-    if key in ("run_dir", "runs_root") and not re.search(r"""^null$|[,'"$]""", value):
-        value = _literal(value)  # Paths hold characters that Hydra's grammar rejects.
-    is_plain_key = equals and re.fullmatch(r"[\w.]+", key) and not key.startswith("hydra.")
-    if not is_plain_key:
-        return override
-    # Known keys stay as typed, since Hydra lets only the same spelling replace an experiment's own sweep.
-    return f"{key}={value}" if key in described_keys() else f"++{key}={value}"
-
-
-def _literal(value: Any) -> str:
-    """JSON is Hydra's grammar too, except that there a backslash stands for itself."""
-    return json.dumps(value, ensure_ascii=False).replace("\\\\", "\\")
-
-
-def _read(path: Path) -> Mapping[str, Any]:
-    try:
-        with path.open("rb") as file:
-            settings = OmegaConf.load(file)
-    except OSError as error:
-        raise ConfigError(f"Cannot read settings from {path}: {error.strerror or error}.") from None
-    if not isinstance(settings, DictConfig) or not settings:
-        raise ConfigError(f"{path} must hold keys and values, such as `agent: rd`.")
-    return OmegaConf.to_container(settings)  # type: ignore[return-value]
-
-
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for name, value in settings.items():
-        key = f"{prefix}{name}"
-        if isinstance(value, Mapping):
-            if key in GROUPS and value.get("name") in choices(key):
-                yield f"{key}={value['name']}"
-            elif key == "env" and ("set_task" in value or {"_target_", "horizon"} <= value.keys()):
-                yield "env=external" if "set_task" in value else "env=custom"  # In place of Point's settings.
-            elif key == "agent" and "encoders" in value:
-                yield "agent=sac"  # The default agent's encoders would be merged with these.
-            if key == "mitigation" and (known := [name for name in value if name in choices(key)]):
-                yield f"{key}=[{','.join(known)}]"
-            yield from _flattened(value, f"{key}.")
-        elif key in GROUPS:
-            yield f"{key}=[{','.join(map(str, value))}]" if isinstance(value, list) else f"{key}={value}"
-        else:
-            yield f"{key}={_literal(value)}"
-
-
-@contextmanager
-def composing() -> Iterator[None]:
-    """Within this, Hydra's errors become short ConfigErrors."""
-    read_header = ConfigSource._get_header_dict
-    # Hydra takes a byte order mark for text, and then misses a file's `# @package` line.
-    without_mark = staticmethod(lambda text: read_header(text.removeprefix("\ufeff")))
-    try:
-        with mock.patch.object(ConfigSource, "_get_header_dict", without_mark):
-            yield
-    except MissingConfigException as error:
-        if not error.options:
-            raise ConfigError(str(error).splitlines()[0]) from None
-        group, _, name = str(error.missing_cfg_file).rpartition("/")
-        raise ConfigError(
-            f"{group}={name} does not exist. {group} accepts: {', '.join(error.options)}."
-        ) from None
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
-        lines = [line.strip() for line in str(error).splitlines() if "https://" not in line]
-        subject = f"Cannot read {error.override}: " if hasattr(error, "override") else ""
-        raise ConfigError(subject + " ".join(lines[:4])) from None
-
-
-def resolved(settings: DictConfig) -> dict[str, Any]:
-    return OmegaConf.to_container(settings, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+    def settings(self, *, resolve: bool = True) -> dict[str, Any]:
+        with explaining():
+            return OmegaConf.to_container(self.config, resolve=resolve, throw_on_missing=resolve)  # type: ignore[return-value]
 
 
 def compose(*overrides: str) -> dict[str, Any]:
-    """The defaults with `overrides`, as on the command line. It works inside another Hydra program too."""
-    instance = GlobalHydra.instance()
-    with (
-        composing(),
-        mock.patch.object(instance, "hydra", None),
-        hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"),
-    ):
-        return resolved(hydra.compose("config", for_hydra(overrides)))
+    """The settings of one run, from the command line's arguments. It works inside another Hydra program."""
+    first, *others = jobs(overrides, Library())
+    if others:
+        raise ConfigError(
+            f"These settings are a sweep of {1 + len(others)} runs. Give each swept key one value, "
+            f"or run them all with: python -m trl_crl.train -m {shlex.join(overrides)}"
+        )
+    return first.settings()
+
+
+def jobs(arguments: Sequence[str], library: Library) -> Iterator[Job]:
+    """After the groups and their tuning come the study, its row, the other files, and what is typed."""
+    paths = [argument for argument in arguments if re.fullmatch(r"[^=]+\.ya?ml", argument, re.IGNORECASE)]
+    typed = [_with_path_quoted(argument) for argument in arguments if argument not in paths]
+    with explaining():
+        files = [file_layers(Path(path).expanduser(), library) for path in paths]
+        own_study = [layer for file in files if studies.is_study(file) for layer in file]
+        others = [layer for file in files if not studies.is_study(file) for layer in file]
+        for command in studies.expanded("command line", typed, library):
+            study = own_study
+            for name in _choices([*own_study, *others, command]).get("experiment", ()):
+                study = [*file_layers(library.path(f"experiment/{name}"), library), *own_study]
+            for swept in studies.swept([*study, *others, command], library):
+                row = studies.row([*study, swept, *others, command], library)
+                yield _job([*study, *row, swept, *others, command], library)
+
+
+def _with_path_quoted(argument: str) -> str:
+    """Paths hold characters that Hydra's grammar rejects."""
+    match = re.fullmatch(r"""(run_dir|runs_root)=(?!null$)([^,'"$]+)""", argument)
+    return f"{match[1]}={QuotedString(match[2], Quote.single).with_quotes()}" if match else argument
+
+
+def _choices(layers: Sequence[Layer]) -> dict[str, tuple[str, ...]]:
+    return {group: names for layer in layers for group, names in layer.choices.items()}
+
+
+def _job(given: list[Layer], library: Library) -> Job:
+    choices = _choices(given)
+    derived = [
+        choosing(Layer.of(f"configs/config.yaml: derived.{name}", library.derived[name]), library)
+        for name in choices.get("agent", ())
+        if name in library.derived
+    ]
+    ours, yours = library.layers(choices | _choices(derived))
+    groups = [*ours, *derived, *yours]
+    _check_labels(given[-1], choices, groups, library)
+    given = [layer.before(given[place + 1 :], groups) for place, layer in enumerate(given)]
+    layers = [*ours, *_tuned([*groups, *given]), *derived, *yours, *given]
+    config = merged(layers, OmegaConf.create())
+    for key in ("variant", "hydra", "hydra/launcher"):
+        config.pop(key, None)
+    config.agent.pop("tuned_as", None)
+    return Job(layers, config)
+
+
+def _tuned(layers: list[Layer]) -> Iterator[Layer]:
+    """The entries of the `tuned` tables that this agent and these mitigations ask for."""
+    agents = last(layers, "agent.tuned_as") or []
+    mitigations = [name for layer in layers for name in layer.section("mitigation")]
+    for name in dict.fromkeys([*(agents if isinstance(agents, list) else [agents]), *mitigations]):
+        for layer in layers:
+            if name in layer.tables.get("tuned", {}):
+                yield Layer.of(f"{layer.source}: tuned.{name}", layer.tables["tuned"][name])
+
+
+def _check_labels(command: Layer, choices: dict[str, Any], groups: list[Layer], library: Library) -> None:
+    for group in library.groups:
+        if (label := command.values.get(f"{group}.name")) is not None:
+            in_use = (*choices.get(group, ()), last(groups, f"{group}.name"))
+            for near in difflib.get_close_matches(str(label).lower(), library.options(group), 1, 0.83):
+                if near not in in_use:
+                    raise ConfigError(
+                        f"{group}.name={label} would only label the run. To choose it, write {group}={near}; "
+                        "otherwise, pick a label that no choice resembles."
+                    )

@@ -2,9 +2,9 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from hydra.utils import get_object
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -13,13 +13,40 @@ from trl_crl.config.schema import Part
 from trl_crl.config.typed import unknown_key
 from trl_crl.errors import ConfigError
 
-# Arguments that the run supplies to any part that takes them.
-SUPPLIED = (
-    "num_envs", "reveal_task", "compile", "device", "dtype", "seed", "goal_radius", "horizon",
-    "items", "rest", "observations", "actions", "copies", "agent", "key", "after", "task_size",
-)  # fmt: skip
+if TYPE_CHECKING:
+    import torch
+
+    from trl_crl.agents import Agent
+
 # What a stored config may name without the user's leave. Nothing in these touches files or processes.
 SAFE_MODULES = tuple(f"trl_crl.{name}." for name in ("agents", "envs", "mitigations", "modules", "replay"))
+
+
+class Context(TypedDict, total=False):
+    """What the run offers to parts. A builder gets the entries that it takes by name, and no setting may."""
+
+    seed: int  # Of a schedule's or a mitigation's own random stream.
+    horizon: int  # Most steps in an episode.
+    goal_radius: float | None
+    # For an env.
+    num_envs: int
+    task_size: int  # Entries of a task.
+    reveal_task: bool  # True only for the oracle.
+    compile: bool
+    device: str
+    dtype: "torch.dtype"
+    # For an encoder: the widths of its inputs, and how many copies run side by side.
+    observations: int
+    actions: int
+    copies: int
+    # For a sampler.
+    items: int  # The buffer's capacity, in episodes.
+    rest: Any  # The sampler of what is not recent, which one mixture hands to another.
+    # For exploration.
+    after: int  # Steps of scouting.
+    # For a mitigation.
+    agent: "Agent"
+    key: str  # Its name among the mitigations.
 
 
 @contextmanager
@@ -60,10 +87,9 @@ def _imported(path: str, key: str, allowed: tuple[str, ...] | None) -> Callable[
 
 def checked_options(part: Part, key: str, allowed: tuple[str, ...] | None = None) -> dict[str, Any]:
     """The part's options, converted to the types that its builder declares."""
-    parameters = _parameters(locate(part, key, allowed))
-    takes_anything = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    parameters, takes_anything = _parameters(locate(part, key, allowed))
     own = {field.alias or name for name, field in type(part).model_fields.items()}
-    settable = parameters.keys() - set(SUPPLIED)
+    settable = parameters.keys() - Context.__annotations__.keys()
     options = part.options
     for name, value in options.items():
         if name not in settable:
@@ -78,33 +104,47 @@ def checked_options(part: Part, key: str, allowed: tuple[str, ...] | None = None
             except ValidationError as error:
                 raise ConfigError(f"{key}.{name}={value}: {error.errors()[0]['msg']}.") from None
     for name in sorted(settable - own - options.keys()):
-        parameter = parameters[name]
-        if parameter.default is parameter.empty and parameter.kind not in (
-            parameter.VAR_POSITIONAL,
-            parameter.VAR_KEYWORD,
-        ):
+        if parameters[name].default is inspect.Parameter.empty:
             raise ConfigError(f"{key}.{name} is missing: {part.target} needs it.")
     return options
 
 
 def build(part: Part, key: str, /, **supplied: Any) -> Any:
+    """Calls the builder with the part's options, and what it takes of the section and of the `Context`."""
     builder = locate(part, key)
-    offered = {**part.model_dump(exclude={"name", "target"}), **supplied}
-    takes = _parameters(builder)
+    takes, takes_anything = _parameters(builder)
+    section = part.model_dump(exclude={"name", "target"})
+    if section.get("goal_radius", 0) is None:
+        del section["goal_radius"]  # The env may have a default.
     for name, value in part.options.items():
         if name in takes and _names_function(takes[name], value):
-            offered[name] = _imported(value, f"{key}.{name}", None)
+            section[name] = _imported(value, f"{key}.{name}", None)
+    # A function's `**kwargs` may lead anywhere, so it gets the whole section.
+    wanted = {*takes, *(section if takes_anything and not inspect.isclass(builder) else part.options)}
     with blaming(key):
-        return builder(
-            **{name: value for name, value in offered.items() if name in takes or name in part.options}
-        )
+        return builder(**{name: value for name, value in (section | supplied).items() if name in wanted})
 
 
 def _names_function(parameter: inspect.Parameter, value: Any) -> bool:
     return isinstance(value, str) and Callable in (parameter.annotation, *get_args(parameter.annotation))
 
 
-def _parameters(builder: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    # A class's own signature can be that of its metaclass, as with TorchRL's envs.
-    function = functools.partial(builder.__init__, None) if inspect.isclass(builder) else builder
-    return inspect.signature(function, eval_str=True).parameters
+def _parameters(builder: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
+    """The arguments that it takes by name, and whether it takes `**kwargs`, which go to its base."""
+    functions = [builder]
+    if inspect.isclass(builder):  # Its own signature can be that of its metaclass, as with TorchRL's envs.
+        functions = [
+            functools.partial(vars(base)["__init__"], None)
+            for base in builder.__mro__
+            if "__init__" in vars(base)
+        ]
+    named: dict[str, inspect.Parameter] = {}
+    for depth, function in enumerate(functions):
+        parameters = inspect.signature(function, eval_str=True).parameters.values()
+        for parameter in parameters:
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                # What a base requires, the subclass may pass itself.
+                named.setdefault(parameter.name, parameter.replace(default=None) if depth else parameter)
+        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            return named, depth > 0
+    return named, True

@@ -3,12 +3,13 @@
 import functools
 import hashlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from trl_crl.runs.format import MACHINE_KEYS
+from trl_crl.runs.format import MACHINE_KEYS, without_implied
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -19,11 +20,6 @@ AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 
 def about(text: str, **limits: Any) -> Any:
     return Field(description=text, **limits)
-
-
-def optional(text: str, default: Any, **limits: Any) -> Any:
-    """A key that a run stores, and names its directory after, only when it is in use."""
-    return about(text, default=default, exclude_if=lambda value: value == default, **limits)
 
 
 class Section(BaseModel):
@@ -44,8 +40,8 @@ class Part(Section):
 
 class EnvConfig(Part):
     horizon: Count = about("most steps in an episode")
-    goal_radius: Positive | None = optional(
-        "radius of the circle of goals, in the env's units; without one, schedule.tasks lists them", None
+    goal_radius: Positive | None = about(
+        "radius of the circle of goals, in the env's units; without one, schedule.tasks lists them"
     )
 
 
@@ -83,9 +79,9 @@ class AgentConfig(Section):
     kl_weight: float = about("weight of the KL term, at least 0", ge=0)
     min_std: Positive = about("least standard deviation of the dynamics heads, in scaled units")
     sample_embedding: bool = about("whether SAC gets samples of a variational embedding, or its mean")
-    scout_steps: int = optional("fixed actions that open every episode, 0 to the horizon", 0, ge=0)
-    standardise: Positive | None = optional(
-        "standardise the encoders' inputs step by step, with this least deviation; null does not", None
+    scout_steps: int = about("fixed actions that open every episode, 0 to the horizon", ge=0)
+    standardise: Positive | None = about(
+        "standardise the encoders' inputs step by step, with this least deviation; null does not"
     )
 
 
@@ -121,7 +117,7 @@ class TrainConfig(Section):
 
 class EvaluationConfig(Section):
     every: Count = about("tasks between evaluations")
-    episodes: int = optional("episodes of each task in an evaluation, at least 1", 1, ge=1)
+    episodes: Count = about("episodes of each task in an evaluation, at least 1")
     diagnostic_episodes: int = about("sampled episodes of each task for the diagnostics, at least 2", ge=2)
     drift_episodes: Count = about("training episodes over which drift is measured")
 
@@ -133,7 +129,7 @@ class Config(Section):
     agent: AgentConfig
     replay: ReplayConfig
     exploration: Part
-    mitigation: dict[str, Part] = optional("the mitigations in use, by name", {})
+    mitigation: dict[str, Part] = about("the mitigations in use, by name")
     scaling: ScalingConfig
     network: NetworkConfig
     sac: SACConfig
@@ -161,10 +157,20 @@ class Config(Section):
         """Seeds of one experiment share a parent folder, which no other experiment does."""
         if self.run_dir is not None:
             return Path(self.run_dir).expanduser()
-        experiment = {key: value for key, value in self.plain().items() if key not in ("seed", *MACHINE_KEYS)}
+        settings = without_implied(self.plain())
+        experiment = {key: value for key, value in settings.items() if key not in ("seed", *MACHINE_KEYS)}
         digest = hashlib.sha256(json.dumps(experiment, sort_keys=True).encode()).hexdigest()[:10]
         label = "".join(c if c.isalnum() or c in "-_" else "_" for c in f"{self.env.name}-{self.agent.name}")
         return Path(self.runs_root).expanduser() / f"{label}-{digest}" / f"seed{self.seed}"
+
+
+def parts_of(section: Section | dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Part]]:
+    """Every part within a config, with its dotted key."""
+    for name, value in dict(section).items():
+        if isinstance(value, Part):
+            yield f"{prefix}{name}", value
+        elif isinstance(value, Section | dict):
+            yield from parts_of(value, f"{prefix}{name}.")
 
 
 @functools.cache

@@ -8,11 +8,12 @@ from pydantic import ValidationError
 
 from trl_crl.config.schema import Config, RoleConfig, described_keys
 from trl_crl.errors import ConfigError
+from trl_crl.runs.format import completed
 
 
 def typed(settings: Mapping[str, Any]) -> Config:
     try:
-        config = Config.model_validate(settings)
+        config = Config.model_validate(completed(settings))
     except ValidationError as error:
         raise _explained(error) from None
     _check_agreement(config)

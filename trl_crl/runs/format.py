@@ -35,3 +35,14 @@ def completed(config: Mapping[str, Any], implied: Mapping[str, Any] = IMPLIED) -
         own = whole.get(key, value)
         whole[key] = completed(own, value) if isinstance(own, Mapping) and isinstance(value, Mapping) else own
     return whole
+
+
+def without_implied(config: Mapping[str, Any], implied: Mapping[str, Any] = IMPLIED) -> dict[str, Any]:
+    """What names a run's directory, so that a setting which a release adds moves no run."""
+    return {
+        key: without_implied(value, implied[key])
+        if isinstance(value, Mapping) and isinstance(implied.get(key), Mapping)
+        else value
+        for key, value in config.items()
+        if key not in implied or value != implied[key]
+    }

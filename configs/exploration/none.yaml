@@ -1,2 +1,0 @@
-name: none
-_target_: trl_crl.agents.Exploration

@@ -1,3 +1,0 @@
-# @package _global_
-agent:
-  encoder_lr: 1e-2

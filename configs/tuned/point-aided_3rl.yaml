@@ -1,4 +1,0 @@
-# @package _global_
-defaults:
-  - point-3rl
-  - point-retain

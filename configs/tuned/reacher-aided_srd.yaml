@@ -1,4 +1,0 @@
-# @package _global_
-defaults:
-  - reacher-srd
-  - reacher-retain

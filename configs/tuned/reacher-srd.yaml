@@ -1,4 +1,0 @@
-# @package _global_
-agent:
-  encoder_lr: 1e-3
-  kl_weight: 0.1

@@ -1,4 +1,0 @@
-# @package _global_
-defaults:
-  - override /agent: srd
-  - override /mitigation: relabel
