@@ -11,7 +11,6 @@ from trl_crl.config import launchers, overrides
 from trl_crl.config.layers import traced
 from trl_crl.config.library import Library
 from trl_crl.config.schema import described_keys
-from trl_crl.config.studies import is_study
 from trl_crl.config.typed import typed
 from trl_crl.errors import ConfigError
 
@@ -40,7 +39,7 @@ def main() -> None:
                 )
             )
             return
-        in_sweep = arguments.multirun or any(is_study(job.layers) for job in jobs)
+        in_sweep = arguments.multirun or any(job.in_study for job in jobs)
         if len(jobs) > 1 and not in_sweep:
             raise ConfigError(
                 f"These settings are {len(jobs)} runs. Add -m to sweep, or write a list as key=[a,b]."

@@ -143,6 +143,7 @@ def test_a_launcher_that_a_swept_group_chooses_is_used(group, choice, tmp_path, 
     ("arguments", "message"),
     [
         ("seed=0,1", "Add -m"),
+        ("-m hydra.launcher=slurm", "hydra/launcher=slurm"),
         ("-m hydra.launcher.partition=long", "hydra/launcher=slurm"),
         ("-m hydra/launcher=slurm hydra.launcher.partiton=long", "Cannot set hydra.launcher.partiton"),
         ("-m hydra/launcher=slurm threads=1,2", "must share threads"),

@@ -12,7 +12,7 @@ from trl_crl.config.library import OURS, Library
 from trl_crl.config.overrides import compose, jobs
 from trl_crl.config.typed import typed
 from trl_crl.errors import ConfigError
-from trl_crl.runs.format import completed, without_implied
+from trl_crl.runs.format import MACHINE_KEYS, completed, without_implied
 
 ROOT = Path(__file__).parents[2]
 OWN_AGENT = "agent: {name: %s, encoders: {%s: {feeds: [actor], trained_by: [actor]}}}"
@@ -64,9 +64,10 @@ def test_released_commands_keep_their_directories(arguments, folder):
 
 @pytest.mark.parametrize("study", ["schedules", "controls"])
 def test_a_study_names_the_runs_that_its_archive_holds(study):
+    machine = {key: value for key, value in compose().items() if key in MACHINE_KEYS}
     with tarfile.open(ROOT / "results" / f"{study}.tar.xz") as archive:
         held = [
-            typed(yaml.safe_load(archive.extractfile(file))).path.parts[-2:]
+            typed(machine | yaml.safe_load(archive.extractfile(file))).path.parts[-2:]
             for file in archive
             if file.name.endswith("config.yaml")
         ]
@@ -85,6 +86,8 @@ def test_a_setting_that_a_release_adds_moves_no_directory():
     [
         (["env: {name: Reacher}\nagent: {name: Retain}"], "", "env=reacher agent=retain"),
         (["agent: {name: srd, label: mine}"], "", "agent=srd agent.name=mine"),
+        (["env: {name: Reacher, _target_: a.B}"], "", "env=reacher env._target_=a.B"),
+        (["mitigation: {name: EWC}"], "", "mitigation=ewc"),
         (["agent: srd\nagent.kl_weight: 2"], "", "agent=srd agent.kl_weight=2"),
         (["schedule: {name: rotate, tasks: 4}"], "schedule=shuffled", "schedule=shuffled schedule.tasks=4"),
         (
@@ -139,6 +142,8 @@ def test_two_agents_of_ones_own_are_not_mixed():
         ("seed: 1", "variant=nothing", "variant accepts: aided_3rl"),
         ("seed: 1", "~env.nothing", "Cannot set env.nothing"),
         ("defaults: [mine]", "", "its own defaults"),
+        ("rows: {a: {variant: backwards}}", "", "rows.a is one run"),
+        ("sweep: {experiment: [quick]}", "", "cannot sweep other studies"),
         ("rows: [a, b]", "", "rows must hold keys"),
         ("sweep: {seed: range(0)}", "", "no values"),
     ],
@@ -234,7 +239,14 @@ def test_a_study_is_its_sweep_times_its_rows():
         "network.hidden=[4]",
     )
     assert (one.seed, one.agent.name, one.sac.tau, one.sac.gamma) == (7, "srd", 0.9, 0.5)
-    assert config("variant=tau_0.4") == config("agent=srd", "sac.tau=0.4")
+    assert config("variant=tau_0.4") == config("agent=srd", "sac.tau=0.4", "sac.gamma=0.5")
+
+
+def test_a_rows_keys_go_with_what_its_study_chooses():
+    rows = "rows: {none: {agent: {label: blind, scout_steps: 0}}}"
+    path = write("conf/experiment/mine.yaml", f"agent: retain\n{rows}")
+    assert config(path) == config("agent=retain", "agent.name=blind", "agent.scout_steps=0")
+    assert config(path, "agent=srd") == config("agent=srd")
 
 
 def test_a_label_that_two_studies_use_needs_its_study():

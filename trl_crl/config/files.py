@@ -15,7 +15,7 @@ from trl_crl.runs.format import MACHINE_KEYS, completed
 def file_layers(path: Path, library: Library, within: tuple[Path, ...] = ()) -> list[Layer]:
     """The file's layer, after those of the files that its `defaults` name."""
     settings = library.read(path)
-    if not isinstance(settings, dict) or not settings:
+    if not settings:
         raise ConfigError(f"{path} must hold keys and values, such as `agent: rd`.")
     if path.resolve() in within:
         raise ConfigError(f"{path} is among its own defaults.")
@@ -66,19 +66,26 @@ def _stored(layer: Layer, library: Library) -> Layer:
 
 def _choose_by_section(layer: Layer, group: str, library: Library) -> None:
     keys, name = layer.section(group), layer.values.get(f"{group}.name")
-    if not keys:
-        return
-    if group == "mitigation":
-        if known := tuple(key for key in keys if key in library.options(group)):
-            layer.choices[group] = known
-    elif {"_target_", "set_task", "encoders"} & set(keys) and name not in library.options(group):
+    options = library.options(group) if keys else []
+    base = _base_of_own_part(group, keys)
+    if name not in options and base is not None:
         layer.own.add(group)
-        if group == "agent":
-            layer.choices[group] = ()
-        elif group == "env" and {"set_task", "horizon"} & set(keys):  # In place of Point's settings.
-            layer.choices[group] = ("external" if "set_task" in keys else "custom",)
+        layer.choices[group] = base
+    elif "_target_" in keys and str(name).lower() not in options:
+        layer.own.add(group)  # It takes the other keys of the choice in use.
     elif "name" in keys:
         try:
             layer.choices[group] = library.choice(group, name)
         except ConfigError as error:
             raise ConfigError(f"{layer.source}: {error}\nFor a label, write `label: {name}`.") from None
+    elif group == "mitigation" and (known := tuple(key for key in keys if key in options)):
+        layer.choices[group] = known
+
+
+def _base_of_own_part(group: str, keys: list[str]) -> tuple[str, ...] | None:
+    """What an agent or env that a file defines starts from, in place of rd or Point."""
+    if group == "agent" and "encoders" in keys:
+        return ()
+    if group == "env" and "set_task" in keys:
+        return ("external",)
+    return ("custom",) if group == "env" and {"_target_", "horizon"} <= set(keys) else None

@@ -24,7 +24,7 @@ def on_cluster(jobs: Sequence[Job]) -> bool:
     names = sorted({last(job.layers, "hydra/launcher") for job in jobs})
     if len(names) > 1:
         raise ConfigError(f"A sweep has one launcher, but these jobs choose {' and '.join(names)}.")
-    if names == ["basic"] and any(key.startswith("hydra.launcher.") for key in _hydra_values(jobs[0])):
+    if names == ["basic"] and any(key.startswith("hydra.launcher") for key in _hydra_values(jobs[0])):
         raise ConfigError("hydra.launcher has no settings until you choose one, as in hydra/launcher=slurm.")
     return names != ["basic"]
 

@@ -31,9 +31,9 @@ class Layer:
 
     @classmethod
     def of(cls, source: str, settings: Any) -> "Layer":
-        settings = _mapping(settings, source)
+        settings = as_mapping(settings, source)
         tables = {
-            name: _mapping(settings.pop(name), f"{source}: {name}") for name in TABLES if name in settings
+            name: as_mapping(settings.pop(name), f"{source}: {name}") for name in TABLES if name in settings
         }
         return cls(source, dict(leaves(settings)), tables)
 
@@ -57,7 +57,7 @@ class Layer:
         return replace(self, values=values, own=own)
 
 
-def _mapping(settings: Any, source: str) -> dict[str, Any]:
+def as_mapping(settings: Any, source: str) -> dict[str, Any]:
     if not isinstance(settings, Mapping | None):
         raise ConfigError(f"{source} must hold keys and values, not {settings}.")
     return {str(key): value for key, value in (settings or {}).items()}
@@ -76,6 +76,10 @@ def leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def last(layers: Sequence[Layer], key: str) -> Any:
     return next((layer.values[key] for layer in reversed(layers) if key in layer.values), None)
+
+
+def chosen(layers: Sequence[Layer]) -> dict[str, tuple[str, ...]]:
+    return {group: names for layer in layers for group, names in layer.choices.items()}
 
 
 def merged(layers: Sequence[Layer], config: DictConfig) -> DictConfig:
@@ -121,6 +125,7 @@ def explaining(subject: str = "") -> Iterator[None]:
         OSError,
         ValueError,
         LookupError,
+        TypeError,
     ) as error:
         lines = [line.strip() for line in str(error).splitlines() if "https://" not in line]
         raise ConfigError(subject + (getattr(error, "strerror", None) or " ".join(lines[:4]))) from None

@@ -16,7 +16,7 @@ from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from trl_crl.config.layers import Layer, explaining
+from trl_crl.config.layers import Layer, as_mapping, explaining
 from trl_crl.errors import ConfigError
 
 OURS = Path(str(resources.files("trl_crl.configs")))
@@ -42,6 +42,10 @@ class Library:
         if folder:
             if not folder.is_dir():
                 raise ConfigError(f"--config-dir {folder} is not a folder.")
+            if (folder / "tuned").is_dir():
+                raise ConfigError(
+                    f"{folder / 'tuned'} is not read. Move its values to `tuned` in the env's file."
+                )
             search_path.prepend("user", f"file://{folder.resolve()}", SearchPathQuery(provider="schema"))
         self.loader = ConfigLoaderImpl(search_path)
         self.files = CachingConfigRepository(self.loader.repository)
@@ -58,9 +62,9 @@ class Library:
         with explaining(f"Cannot read {override}: "):
             return self.parser.parse_overrides([override])[0]
 
-    def _read(self, path: Path) -> Any:
+    def _read(self, path: Path) -> dict[str, Any]:
         with explaining(f"Cannot read settings from {path}: "), path.open("rb") as file:
-            return OmegaConf.to_container(OmegaConf.load(file))
+            return as_mapping(OmegaConf.to_container(OmegaConf.load(file)), str(path))
 
     def path(self, name: str) -> Path:
         paths = [folder / f"{name.removesuffix('.yaml')}.yaml" for folder in self.folders]

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from trl_crl.config import studies
 from trl_crl.config.files import choosing, file_layers
-from trl_crl.config.layers import Layer, explaining, last, merged
+from trl_crl.config.layers import Layer, chosen, explaining, last, merged
 from trl_crl.config.library import Library
 from trl_crl.errors import ConfigError
 
@@ -32,6 +32,7 @@ OmegaConf.register_new_resolver(
 class Job:
     layers: list[Layer]
     config: DictConfig
+    in_study: bool
 
     def settings(self, *, resolve: bool = True) -> dict[str, Any]:
         with explaining():
@@ -59,11 +60,13 @@ def jobs(arguments: Sequence[str], library: Library) -> Iterator[Job]:
         others = [layer for file in files if not studies.is_study(file) for layer in file]
         for command in studies.expanded("command line", typed, library):
             study = own_study
-            for name in _choices([*own_study, *others, command]).get("experiment", ()):
+            for name in chosen([*own_study, *others, command]).get("experiment", ()):
                 study = [*file_layers(library.path(f"experiment/{name}"), library), *own_study]
             for swept in studies.swept([*study, *others, command], library):
-                row = studies.row([*study, swept, *others, command], library)
-                yield _job([*study, *row, swept, *others, command], library)
+                later = [swept, *others, command]
+                yield _job(
+                    [*studies.with_row(study, later, library), *later], library, studies.is_study(study)
+                )
 
 
 def _with_path_quoted(argument: str) -> str:
@@ -72,18 +75,14 @@ def _with_path_quoted(argument: str) -> str:
     return f"{match[1]}={QuotedString(match[2], Quote.single).with_quotes()}" if match else argument
 
 
-def _choices(layers: Sequence[Layer]) -> dict[str, tuple[str, ...]]:
-    return {group: names for layer in layers for group, names in layer.choices.items()}
-
-
-def _job(given: list[Layer], library: Library) -> Job:
-    choices = _choices(given)
+def _job(given: list[Layer], library: Library, in_study: bool) -> Job:
+    choices = chosen(given)
     derived = [
         choosing(Layer.of(f"configs/config.yaml: derived.{name}", library.derived[name]), library)
         for name in choices.get("agent", ())
         if name in library.derived
     ]
-    ours, yours = library.layers(choices | _choices(derived))
+    ours, yours = library.layers(choices | chosen(derived))
     groups = [*ours, *derived, *yours]
     _check_labels(given[-1], choices, groups, library)
     given = [layer.before(given[place + 1 :], groups) for place, layer in enumerate(given)]
@@ -92,7 +91,7 @@ def _job(given: list[Layer], library: Library) -> Job:
     for key in ("variant", "hydra", "hydra/launcher"):
         config.pop(key, None)
     config.agent.pop("tuned_as", None)
-    return Job(layers, config)
+    return Job(layers, config, in_study)
 
 
 def _tuned(layers: list[Layer]) -> Iterator[Layer]:

@@ -6,10 +6,11 @@ from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 
-from trl_crl.config.files import choosing
-from trl_crl.config.layers import DELETED, Layer, last, leaves
+from trl_crl.config.files import choosing, file_layers
+from trl_crl.config.layers import DELETED, Layer, chosen, last, leaves
 from trl_crl.config.library import Library, matching, shown
 from trl_crl.errors import ConfigError
+from trl_crl.runs.format import MACHINE_KEYS
 
 
 def is_study(layers: Sequence[Layer]) -> bool:
@@ -23,7 +24,10 @@ def expanded(source: str, overrides: Sequence[str], library: Library) -> Iterato
         raise ConfigError(f"One of these has no values to sweep: {' '.join(overrides)}")
     for combination in combinations:
         parsed = [library.parse(each) for each in combination]
-        values = {each.key_or_group: DELETED if each.is_delete() else each.value() for each in parsed}
+        values = {
+            each.get_key_element().lstrip("+~"): DELETED if each.is_delete() else each.value()
+            for each in parsed
+        }
         yield choosing(Layer.of(source, values), library, typed=True)
 
 
@@ -36,6 +40,8 @@ def swept(layers: Sequence[Layer], library: Library) -> Iterator[Layer]:
         given = {*layer.values, *layer.choices}
         sweep = {key: values for key, values in (sweep | rows).items() if key.lstrip("+") not in given}
         sweep |= leaves(layer.tables.get("sweep", {}))
+        if "experiment" in sweep:
+            raise ConfigError(f"{layer.source} cannot sweep other studies. Run: -m experiment=A,B")
         source = f"{layer.source}: sweep" if is_study([layer]) else source
     return expanded(source, [f"{key}={_spelled(values)}" for key, values in sweep.items()], library)
 
@@ -47,24 +53,40 @@ def _spelled(values: Any) -> str:
     return ",".join(json.dumps(value, ensure_ascii=False) for value in listed)
 
 
-def row(layers: Sequence[Layer], library: Library) -> list[Layer]:
-    """The row that `variant` names: one of this study's, or else of any."""
-    label = last(layers, "variant")
-    if label in (None, "none", DELETED):
-        return []
-    studies = [layer for layer in layers if str(label) in layer.tables.get("rows", {})][-1:]
-    if not studies:
-        paths = [library.path(f"experiment/{name}") for name in library.files.get_group_options("experiment")]
-        studies = [*layers, *(Layer.of(shown(path), library.read(path)) for path in paths)]
-    label = matching(
-        str(label), [*{name for study in studies for name in study.tables.get("rows", {})}], "variant"
-    )
-    rows = {
-        study.source: study.tables["rows"][label]
-        for study in studies
-        if label in study.tables.get("rows", {})
+def with_row(study: list[Layer], later: list[Layer], library: Library) -> list[Layer]:
+    """The study, then the row that `variant` names. Another study's row brings its shared settings."""
+    label = str(last([*study, *later], "variant"))
+    if label not in _rows(study):
+        if label.lower() == "none":
+            return study
+        label, other = _find_row(label, study, library)
+        study = [*study, *other]
+    source, settings = _rows(study)[label]
+    row = choosing(Layer.of(f"{source}: rows.{label}", settings), library)
+    if row.tables.keys() - {"tuned"} or "variant" in row.values or "experiment" in row.choices:
+        raise ConfigError(f"{row.source} is one run, and cannot hold a sweep or name another row or study.")
+    row.choices = chosen([*study, row])  # Its keys were written for what the study chooses.
+    return [*study, row]
+
+
+def _rows(study: Sequence[Layer]) -> dict[str, tuple[str, Any]]:
+    return {
+        label: (layer.source, row) for layer in study for label, row in layer.tables.get("rows", {}).items()
     }
-    source, settings = next(iter(rows.items()))
-    if any(other != settings for other in rows.values()):
-        raise ConfigError(f"variant={label} differs between {' and '.join(rows)}. Add experiment=NAME.")
-    return [choosing(Layer.of(f"{source}: rows.{label}", settings), library)]
+
+
+def _find_row(label: str, study: list[Layer], library: Library) -> tuple[str, list[Layer]]:
+    paths = [library.path(f"experiment/{name}") for name in library.files.get_group_options("experiment")]
+    rows = {path: _rows([Layer.of(shown(path), library.read(path))]) for path in paths}
+    label = matching(label, list(set(_rows(study)).union(*rows.values())), "variant")
+    if label in _rows(study):
+        return label, []
+    path, *others = (path for path in paths if label in rows[path])
+    if others:
+        raise ConfigError(
+            f"variant={label} is a row of {shown(path)} and {shown(others[0])}. Add experiment=NAME."
+        )
+    layers = file_layers(path, library)
+    for layer in layers:  # Where and how that study runs is no part of the row.
+        layer.values = {key: value for key, value in layer.values.items() if key not in MACHINE_KEYS}
+    return label, layers
