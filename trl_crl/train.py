@@ -1,6 +1,7 @@
 """Train an agent on a sequence of hidden tasks. The same command again resumes it."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def main() -> None:
     with process.exit_on_user_error():
         library = Library(arguments.config_dir)
         if arguments.help:
-            _print_help(parser, library)
+            print("\n".join(_help(parser, library)))
             return
         jobs = list(overrides.jobs(arguments.settings, library))
         if arguments.cfg:
@@ -51,11 +52,12 @@ def main() -> None:
             _run(settings, in_sweep)
 
 
-def _print_help(parser: argparse.ArgumentParser, library: Library) -> None:
-    parser.print_help()
+def _help(parser: argparse.ArgumentParser, library: Library) -> Iterator[str]:
+    yield parser.format_help().rstrip()
     groups = {group: ", ".join(library.options(group)) for group in library.groups}
     for title, rows in (("groups", groups), ("keys", described_keys())):
-        print(f"\n{title}:", *(f"  {key:32}{text}" for key, text in rows.items()), sep="\n")
+        yield f"\n{title}:"
+        yield from (f"  {key:32}{text}" for key, text in rows.items())
 
 
 def _checked(job: overrides.Job, in_sweep: bool) -> dict[str, Any]:

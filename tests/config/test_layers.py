@@ -211,6 +211,11 @@ def test_what_is_typed_applies_on_top_of_a_stored_config(change):
     assert config(stored(*arguments), change) == config(*arguments, change)
 
 
+def test_a_row_cannot_vanish_under_a_stored_config():
+    with pytest.raises(ConfigError, match="variant=backwards would change none"):
+        config(stored(), "variant=backwards")
+
+
 STUDY = """
 sac: {tau: 0.3, gamma: 0.5}
 sweep:

@@ -61,6 +61,10 @@ def with_row(study: list[Layer], later: list[Layer], library: Library) -> list[L
             return study
         label, other = _find_row(label, study, library)
         study = [*study, *other]
+    if stored := next((layer.source for layer in later if layer.complete), None):
+        raise ConfigError(
+            f"{stored} sets every key, so variant={label} would change none. Type its settings."
+        )
     source, settings = _rows(study)[label]
     row = choosing(Layer.of(f"{source}: rows.{label}", settings), library)
     if row.tables.keys() - {"tuned"} or "variant" in row.values or "experiment" in row.choices:
