@@ -47,7 +47,8 @@ def main() -> None:
             )
         settings = [_checked(job, in_sweep) for job in jobs]
         if launchers.on_cluster(jobs) and in_sweep:
-            launchers.launch(launchers.launcher_config(jobs, library), library, _run_remotely, settings)
+            distinct = [job for place, job in enumerate(settings) if job not in settings[:place]]
+            launchers.launch(launchers.launcher_config(jobs, library), library, _run_remotely, distinct)
         else:
             _run(settings, in_sweep)
 

@@ -44,7 +44,7 @@ class Layer:
         return any(f"{own}.".startswith(f"{key}.") or key.startswith(f"{own}.") for own in self.values)
 
     def before(self, later: Sequence["Layer"], groups: Sequence["Layer"]) -> "Layer":
-        """Without the keys that went with a choice which a later layer replaces."""
+        """This layer, less the keys that went with a choice which a later layer replaces."""
         values, own = self.values, set(self.own)
         for group in self.choices.keys() | self.own:
             rivals = [layer for layer in later if group in layer.choices]
@@ -104,9 +104,8 @@ def traced(settings: Mapping[str, Any], layers: Sequence[Layer], prefix: str = "
             yield f"{indent}{name}:"
             yield from traced(value, layers, f"{prefix}{name}.")
         else:
-            line = yaml.safe_dump({name: value}, default_flow_style=True, allow_unicode=True, width=2**20)[
-                1:-2
-            ]
+            line = yaml.safe_dump({name: value}, default_flow_style=True, allow_unicode=True, width=2**20)
+            line = line.strip().removeprefix("{").removesuffix("}")
             source = next(layer.source for layer in reversed(layers) if layer.sets(f"{prefix}{name}"))
             yield f"{indent + line:48}  # {source}"
 
