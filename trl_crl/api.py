@@ -20,7 +20,8 @@ from trl_crl.errors import ConfigError, RunError
 from trl_crl.evaluation import evaluate
 from trl_crl.evaluation.evaluator import Row
 from trl_crl.runs.directory import RunDirectory
-from trl_crl.runs.files import append_rows, writing
+from trl_crl.runs.files import append_rows, inside, vacated, writing
+from trl_crl.training.signals import requeuing
 
 __all__ = ["Result", "SavedRun", "evaluate_run", "load_policy", "load_run", "train"]
 
@@ -58,26 +59,30 @@ def train(*overrides: str) -> Result:
 def train_config(config: Config, *, in_sweep: bool = False) -> Result:
     run = RunDirectory(config.path)
     page = run.path / "report" / "index.html"
-    with writing(run.path), run.claim(config.plain()), _threads(config.threads):
+    gpu = torch.cuda.device(-1 if config.device == "cpu" else config.device)
+    with requeuing(), run.claim(config.plain()), _threads(config.threads), gpu:
+        reports = config.report and not (run.finished and page.exists())
+        if reports:
+            inside(run.path, "report")
         if run.finished:
             log.info("%s has already finished: nothing to do.", run.path)
             run.note_other_code()
         else:
             builders.make_trainer(config, in_sweep=in_sweep).train()
-        if config.report and not page.exists():
+        summary = run.summary()
+        if reports:
             from trl_crl.report import write_report  # Its imports would delay the first update.
 
             write_report([run.path], page.parent)
-        return Result(run.path, run.read("summary.json"), page if page.exists() else None)
+        return Result(run.path, summary, page if page.exists() else None)
 
 
 def load_run(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] = ()) -> SavedRun:
     """A run at its newest checkpoint. `allow` lists modules outside trl_crl that its config may import."""
     run = RunDirectory(run_dir)
-    run.manifest()
-    run.note_other_code()
     check_device(device)
     config = parse({**run.config(), "device": device}, tuple(allow))
+    run.note_other_code()
     state = run.checkpoints.load()
     if state is None:
         raise RunError(f"{run.path} has no checkpoint yet.")
@@ -119,14 +124,13 @@ def evaluate_run(
         for task, (goal, row) in enumerate(zip(points.tolist(), scores.rows(), strict=True))
     ]
     digest = hashlib.sha256(points.numpy().tobytes()).hexdigest()[:6]
-    out = out or run.path / "evaluations" / f"episode{run.episode}-goals-{digest}"
+    out = out or inside(run.path, "evaluations", f"episode{run.episode}-goals-{digest}")
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-        (out / "scores.csv").unlink(missing_ok=True)
-        append_rows(out / "scores.csv", rows)
+        append_rows(vacated(out / "scores.csv"), rows)
         if isinstance(env, GoalEnv):
             shown = scores.observations[:: config.evaluation.episodes]
-            save_animation(out / "animation.gif", env, points, shown, config.agent.name)
+            save_animation(vacated(out / "animation.gif"), env, points, shown, config.agent.name)
     return rows, out
 
 

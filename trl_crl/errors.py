@@ -19,3 +19,4 @@ class Interrupted(UserError):
     """A signal stopped the run."""
 
     exit_code = 130
+    signal_name: str | None = None

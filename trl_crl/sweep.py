@@ -2,19 +2,51 @@
 
 import multiprocessing
 import multiprocessing.connection
-from collections import deque
+import os
+import signal
+import threading
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from multiprocessing.process import BaseProcess
 from typing import Any
 
 import psutil
+import torch
 
 from trl_crl import process
 from trl_crl.api import Result, train_config
 from trl_crl.config.schema import Config
 from trl_crl.config.validation import validate
 from trl_crl.errors import ConfigError, Interrupted, RunError
-from trl_crl.training.signals import StopRequest
+from trl_crl.training.signals import StopRequest, requeuing
+
+# Small networks leave a GPU waiting on kernel launches, but each job's CUDA context takes memory.
+JOBS_PER_GPU = 4
+
+
+class Devices:
+    """Shares jobs out. One with `device=cuda` gets the least busy GPU, and GPUs that tie take turns."""
+
+    def __init__(self, jobs_per_gpu: int) -> None:
+        self._jobs_per_gpu = jobs_per_gpu
+        self._busy: Counter[str] = Counter()
+        self._used: Counter[str] = Counter()
+
+    def take(self, wanted: str) -> str | None:
+        """A device for a job that asks for `wanted`, or None while it has to wait."""
+        device = min(self.choices(wanted), key=lambda device: (self._busy[device], self._used[device]))
+        if device != "cpu" and self._busy[device] >= self._jobs_per_gpu:
+            return None
+        self._busy[device] += 1
+        self._used[device] += 1
+        return device
+
+    def release(self, device: str) -> None:
+        self._busy[device] -= 1
+
+    @staticmethod
+    def choices(wanted: str) -> list[str]:
+        return [f"cuda:{n}" for n in range(torch.cuda.device_count())] if wanted == "cuda" else [wanted]
 
 
 def sweep(configs: Sequence[Config]) -> None:
@@ -23,29 +55,39 @@ def sweep(configs: Sequence[Config]) -> None:
     if clash := next((config.path for config in configs if by_path[config.path] != config), None):
         raise ConfigError(f"run_dir must differ between jobs, but several have {clash}.")
     workers = configs[0].workers or max(1, _cores() // max(config.threads for config in configs))
+    jobs_per_gpu = configs[0].workers or JOBS_PER_GPU
+    wanted = {device for config in configs for device in Devices.choices(config.device)}
+    if "cpu" not in wanted:
+        workers = min(workers, jobs_per_gpu * len(wanted))
     print(f"{len(by_path)} runs, {min(workers, len(by_path))} at a time.", flush=True)
     # Each job forks from a server that has only done the imports: a clean start without their seconds.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["trl_crl.sweep"])
-    waiting, failed = deque(by_path.values()), []
-    running: dict[int, BaseProcess] = {}
+    waiting, failed, devices = list(by_path.values()), [], Devices(jobs_per_gpu)
+    running: dict[Any, tuple[BaseProcess, str]] = {}
 
     def stop_jobs(_: str) -> None:
-        for job in running.values():
+        for job, _device in running.values():
             job.terminate()
+
+    def next_config() -> Config | None:
+        for place, config in enumerate(waiting):
+            if device := devices.take(config.device):
+                return waiting.pop(place).model_copy(update={"device": device})
+        return None
 
     with StopRequest(on_request=stop_jobs) as stop:
         while running or (waiting and not stop.requested):
-            if waiting and len(running) < workers and not stop.requested:
-                config = waiting.popleft()
+            if len(running) < workers and not stop.requested and (config := next_config()):
                 job = context.Process(target=_job, args=(config,), name=str(config.path))
                 job.start()
-                running[job.sentinel] = job
+                running[job.sentinel] = job, config.device
                 if stop.requested:
                     job.terminate()
                 continue
-            for sentinel in multiprocessing.connection.wait(running):
-                ended = running.pop(sentinel)  # type: ignore[arg-type]
+            for sentinel in multiprocessing.connection.wait(running) if running else ():
+                ended, device = running.pop(sentinel)
+                devices.release(device)
                 ended.join()
                 if ended.exitcode:
                     failed.append(ended.name)
@@ -56,15 +98,24 @@ def sweep(configs: Sequence[Config]) -> None:
 
 
 def _job(config: Config) -> None:
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     process.prepare()
     with process.exit_on_user_error(f"{config.path}: "):
         print(one_line(train_config(config, in_sweep=True)), flush=True)
 
 
+def _stop_with_parent() -> None:
+    """A parent that is killed tells nobody, so each job watches for its end."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 def remote_job(settings: Mapping[str, Any]) -> None:
     """One job of a cluster launcher, checked on the machine that runs it."""
-    process.prepare()
-    print(one_line(train_config(validate(settings), in_sweep=True)), flush=True)
+    with requeuing():
+        process.prepare()
+        print(one_line(train_config(validate(settings), in_sweep=True)), flush=True)
 
 
 def one_line(result: Result) -> str:

@@ -68,3 +68,39 @@ def test_labels_name_mitigations_and_what_they_were_told():
     assert short_labels([ewc | {"mitigation.ewc.sees_boundaries": True}]) == [
         "srd + ewc (told the boundaries)"
     ]
+
+
+def test_packing_loses_nothing_unsaid(tmp_path, caplog):
+    archive = tmp_path / "study.tar.xz"
+    for name, arguments in {"a": {}, "b": {}, "c": {"seed": 1, "finished": False}}.items():
+        write_run(tmp_path / name, **arguments)
+    pack([tmp_path], archive)
+    assert f"{tmp_path / 'b'} is left out of {archive}: it has the same config and seed" in caplog.text
+    assert f"{tmp_path / 'c'} is left out of {archive}: it is unfinished" in caplog.text
+    before = archive.read_bytes()
+    with pytest.raises(ReportError, match="no run has finished"):
+        pack([tmp_path / "c"], archive)
+    (tmp_path / "a" / "timings.json").write_text("{")
+    with pytest.raises(ReportError, match=r"timings\.json is damaged"):
+        pack([tmp_path], archive)
+    assert archive.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "cause"),
+    [
+        (tarfile.SYMTYPE, "gone", "link to nothing"),
+        (tarfile.LNKTYPE, "gone", "link to nothing"),
+        (tarfile.SYMTYPE, "summary.json", "cannot read"),
+        (tarfile.SYMTYPE, "../../beyond", "cannot read"),
+        (tarfile.FIFOTYPE, "", "special file"),
+        (tarfile.DIRTYPE, "", "no runs in .*odd.tar.xz"),
+    ],
+)
+def test_an_odd_member_is_one_line(kind, target, cause, tmp_path):
+    with tarfile.open(tmp_path / "odd.tar.xz", "w:xz") as tar:
+        member = tarfile.TarInfo("run/summary.json")
+        member.type, member.linkname = kind, target
+        tar.addfile(member)
+    with pytest.raises(ReportError, match=cause):
+        write_report([tmp_path / "odd.tar.xz"], tmp_path / "out")

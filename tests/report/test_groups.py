@@ -65,3 +65,8 @@ def test_resuming_with_different_code_is_said(tmp_path):
     file.write_text(json.dumps(record))
     (notice,) = notices("point", group_runs([load_run(file.parent)])["point"])
     assert "different code" in notice
+
+
+def test_a_setting_at_its_implied_value_pools_with_its_absence(sweep):
+    (group,) = sweep({}, {"seed": 1, "settings": {"agent.scout_steps": 0, "mitigation": {}}})["point"]
+    assert list(group.scores()) == [0, 1]

@@ -61,3 +61,16 @@ def test_damage_is_named_and_spares_other_runs(tmp_path, name, damage, cause):
     runs, damaged = load_runs([tmp_path])
     assert [run.path for run in runs] == [good]
     assert damaged[bad].startswith(name) and cause in damaged[bad]
+
+
+def test_no_seed_vanishes_unsaid(tmp_path):
+    runs = [write_run(tmp_path / f"seed{seed}", seed=seed) for seed in range(3)]
+    (runs[1] / "run.json").unlink()
+    (runs[2] / "summary.json").unlink()
+    for link in (runs[2] / "summary.json", tmp_path / "seed3"):
+        link.symlink_to(tmp_path / "gone")
+    assert {path.name: cause for path, cause in load_runs([tmp_path])[1].items()} == {
+        "seed1": "run.json: No such file or directory",
+        "seed2": "summary.json: No such file or directory",
+        "seed3": "seed3: it is a link to nothing",
+    }

@@ -1,5 +1,6 @@
 """Sort runs into one section for each env and one group for each config."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ AGENT_ORDER = ("sac", "3rl", "rd", "srd", "usrd", "hybrid", "retain", "oracle")
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Runs whose configs differ only in the seed and in machine settings."""
+    """Runs of the same outside code, whose configs differ only in the seed and in machine settings."""
 
     label: str
     runs: list[Run]  # one for each seed, in order of seed
@@ -53,23 +54,30 @@ class Group:
 
 def group_runs(runs: Sequence[Run]) -> dict[str, list[Group]]:
     """Each env's groups, by the env's name."""
-    by_env: dict[str, dict[frozenset, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    by_env: dict[str, dict[tuple, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        by_env[run.settings["env.name"]][frozenset(run.settings.items())].append(run)
+        by_env[run.settings["env.name"]][frozenset(run.settings.items()), _outside_code(run)].append(run)
     return {env: _groups(list(by_env[env].values())) for env in sorted(by_env)}
 
 
 def _groups(members: list[list[Run]]) -> list[Group]:
     keys = differing_keys([runs[0].settings for runs in members])
-    members = sorted(members, key=lambda runs: _position(runs[0].settings, keys))
-    groups = []
-    for label, runs in zip(short_labels([runs[0].settings for runs in members]), members, strict=True):
+    members = sorted(members, key=lambda runs: (_position(runs[0].settings, keys), _outside_code(runs[0])))
+    groups, labels = [], short_labels([runs[0].settings for runs in members])
+    for label, runs in zip(labels, members, strict=True):
+        if sum(others[0].settings == runs[0].settings for others in members) > 1:
+            label += f" code={_outside_code(runs[0])}"
         kept: dict[int, Run] = {}
         for run in sorted(runs, key=_progress, reverse=True):
             kept.setdefault(run.seed, run)
         duplicates = {run: kept[run.seed] for run in runs if run is not kept[run.seed]}
         groups.append(Group(label, [kept[seed] for seed in sorted(kept)], duplicates))
     return groups
+
+
+def _outside_code(run: Run) -> str:
+    imports = sorted(run.imports.items())
+    return hashlib.sha256(ascii(imports).encode()).hexdigest()[:8] if imports else "unrecorded"
 
 
 def _progress(run: Run) -> tuple[bool, int]:
@@ -93,7 +101,19 @@ def notices(env: str, groups: Sequence[Group]) -> list[str]:
     if len(labels_by_code) > 1:
         made = "; ".join(f"{code} made {', '.join(labels)}" for code, labels in labels_by_code.items())
         said.append(f"results from different code are pooled or compared: {made}")
+    for name in sorted({name for group in groups for name in group.runs[0].imports}):
+        labels_by_identity: dict[str, list[str]] = defaultdict(list)
+        for group in groups:
+            if identity := group.runs[0].imports.get(name):
+                labels_by_identity[identity].append(group.label)
+        if len(labels_by_identity) > 1 or " then " in next(iter(labels_by_identity)):
+            made = "; ".join(
+                f"{which} made {', '.join(labels)}" for which, labels in labels_by_identity.items()
+            )
+            said.append(f"{name} changed, and results from different code are kept apart: {made}")
     for group in groups:
+        if group.label.endswith(" code=unrecorded"):
+            said.append(f"{group.label} is kept apart: its runs do not say which outside code made them")
         if seeds := [str(run.seed) for run in group.runs if not run.finished]:
             which = f"seed {seeds[0]} is" if len(seeds) == 1 else f"seeds {', '.join(seeds)} are"
             shown = "" if group.finished else f"; the figures show seed {group.drawn[0].seed} so far"

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from trl_crl.report.measures import MEASURES
-from trl_crl.report.runs import DamagedRunError, ReportError, Run, Settings, flatten, read_file
+from trl_crl.report.runs import ReportError, Run, Settings, read_file, settings_of
+from trl_crl.runs.record import DamagedRunError
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def load_optima(dirs: Sequence[Path]) -> Iterator[Optimum]:
         try:
             yield read_file(path, _parse)
         except DamagedRunError as error:
-            raise ReportError(f"an optimum in {path.parent} is damaged: {error}") from None
+            raise ReportError(f"an optimum in {path.parent} is damaged: {error.cause}") from None
 
 
 def optimum_of(runs: Sequence[Run], optima: Sequence[Optimum]) -> Optimum | None:
@@ -55,4 +56,4 @@ def _parse(text: str) -> Optimum:
     errors, returns = (
         np.array([row[unit] for row in record["scores"]], float) for unit in ("error", "return")
     )
-    return Optimum(flatten({"env": record["env"]}), np.array(record["goals"], float), errors, returns)
+    return Optimum(settings_of({"env": record["env"]}), np.array(record["goals"], float), errors, returns)

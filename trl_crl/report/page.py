@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 
+from trl_crl.errors import RunError
 from trl_crl.report import tables
 from trl_crl.report.archive import unpacked
 from trl_crl.report.curves import comparison_plots
@@ -17,6 +18,7 @@ from trl_crl.report.optimum import Optimum, load_optima, optimum_of
 from trl_crl.report.runs import ReportError, load_runs, one_line
 from trl_crl.report.style import Plot, paper_style
 from trl_crl.report.task_views import task_plots
+from trl_crl.runs.files import inside, vacated, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -50,13 +52,15 @@ def write_report(dirs: Sequence[Path], out: Path) -> Path:
         run_table.write_csv(out / "runs.csv")
         with paper_style():
             sections = [
-                _write_section(env, groups, optima, out / stem)
+                _write_section(env, groups, optima, inside(out, stem))
                 for (env, groups), stem in zip(envs.items(), _file_stems(envs), strict=True)
             ]
         html = templates.get_template("page.html").render(
             sections=sections, warnings=warnings, runs=run_table
         )
-        page.write_text(html, encoding="utf-8", errors="replace")
+        write_atomically(page, html.encode(errors="replace"))
+    except RunError as error:
+        raise ReportError(str(error)) from error
     except OSError as error:
         raise ReportError(f"cannot write the report to {error.filename or out}: {error.strerror}") from error
     for warning in warnings:
@@ -95,10 +99,10 @@ def _write_section(env: str, groups: list[Group], optima: list[Optimum], folder:
 
 
 def _write_plot(plot: Plot, folder: Path, stem: str) -> dict[str, str]:
-    png = folder / f"{stem}.png"
+    png = vacated(folder / f"{stem}.png")
     plot.figure.savefig(png, dpi=200)
     # Without a date, the same runs give the same bytes.
-    plot.figure.savefig(folder / f"{stem}.pdf", metadata={"CreationDate": None})
+    plot.figure.savefig(vacated(folder / f"{stem}.pdf"), metadata={"CreationDate": None})
     encoded = base64.b64encode(png.read_bytes()).decode()
     return {"link": f"{folder.name}/{stem}", "caption": plot.caption, "png": encoded}
 

@@ -4,7 +4,8 @@ import io
 import json
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import yaml
 
 from trl_crl.errors import UserError
 from trl_crl.report.measures import DIAGNOSTICS, MEASURES
-from trl_crl.runs.format import FORMAT, MACHINE_KEYS
+from trl_crl.runs import record
+from trl_crl.runs.format import FORMAT, MACHINE_KEYS, completed
+from trl_crl.runs.record import DamagedRunError
 
 T = TypeVar("T")
 Settings = dict[str, Any]  # dotted config key -> scalar
@@ -46,16 +48,12 @@ class ReportError(UserError):
         super().__init__(one_line(message))
 
 
-class DamagedRunError(Exception):
-    """A run's file is missing or unreadable."""
-
-
 @dataclass(frozen=True, eq=False)
 class Run:
     path: Path
     seed: int
     settings: Settings
-    launches: list[dict[str, str]]
+    launches: list[dict[str, Any]]
     summary: dict[str, float] | None
     tasks: pd.DataFrame
     episodes: pd.DataFrame
@@ -73,6 +71,11 @@ class Run:
         """What its figures show: errors if the env has them, and otherwise returns."""
         return "return" if len(self.episodes) and self.episodes["error"].isna().all() else "error"
 
+    @property
+    def imports(self) -> dict[str, str]:
+        """The hash or version of each outside module and package that made it."""
+        return {name: " then ".join(used) for name, used in record.imports_used(self.launches).items()}
+
     def launched_with(self, key: str) -> list[str]:
         """The distinct values of `code`, `hardware` or `precision` over starts and resumes."""
         return list(dict.fromkeys(launch[key] for launch in self.launches))
@@ -85,7 +88,10 @@ def load_runs(dirs: Sequence[Path]) -> tuple[list[Run], dict[Path, str]]:
         try:
             runs.append(load_run(path))
         except DamagedRunError as error:
-            damaged[path] = one_line(error)
+            damaged[path] = one_line(error.cause)
+        except record.NewerFormatError as error:
+            newer = f"run format {error.args[1]}, and this version reads {FORMAT}"
+            raise ReportError(f"{path} has {newer}: upgrade trl_crl") from None
     if not runs:
         causes = [f"{path} is damaged: {cause}" for path, cause in damaged.items()]
         raise ReportError(f"no readable runs; {causes[0] if causes else 'no folder was given'}")
@@ -93,7 +99,7 @@ def load_runs(dirs: Sequence[Path]) -> tuple[list[Run], dict[Path, str]]:
 
 
 def find_runs(dirs: Sequence[Path]) -> list[Path]:
-    found: dict[Path, Path] = {}
+    found: dict[str, Path] = {}
     for root in dirs:
         if not os.path.isdir(root):
             raise ReportError(f"{root} is not a folder" if os.path.exists(root) else f"{root} does not exist")
@@ -101,7 +107,7 @@ def find_runs(dirs: Sequence[Path]) -> list[Path]:
         if not paths:
             raise ReportError(f"no runs in {root}: no folder there has a run.json")
         for path in paths:
-            found.setdefault(path.resolve(), path)
+            found.setdefault(os.path.realpath(path), path)
     return list(found.values())
 
 
@@ -117,20 +123,30 @@ def _runs_under(root: Path) -> list[Path]:
             continue
         visited.add(target)
         children.sort()
-        if "run.json" in files:
+        # A run that has lost its run.json, or a link its run, must not vanish from a mean unsaid.
+        if "run.json" in files + children or {"config.yaml", "episodes.csv"} <= set(files):
             paths.append(Path(folder))
+        elif not any(map(Path(folder).is_relative_to, paths)):
+            paths += [
+                link
+                for name in sorted(files)
+                if not os.path.exists(link := Path(folder, name)) and not link.suffix
+            ]
     return paths
 
 
 def load_run(path: Path) -> Run:
-    launches = read_file(path / "run.json", partial(_parse_launches, path=path))
-    seed, settings = read_file(path / "config.yaml", _parse_config)
-    finished = os.path.exists(path / "summary.json")
-    summary = read_file(path / "summary.json", _parse_summary) if finished else None
+    if not os.path.exists(path):
+        raise DamagedRunError(path, "it is a link to nothing")
+    manifest = record.read_manifest(path)
+    with _parsing(path / "config.yaml"):
+        seed, settings = _seed_and_settings(record.read_config(path, manifest))
+    finished = os.path.lexists(path / "summary.json")
+    summary = _measures(record.read_summary(path)) if finished else None
     tables = {}
     for name, (keys, values) in TABLES.items():
         file = path / f"{name}.csv"
-        if os.path.exists(file) or (finished and name not in OPTIONAL_TABLES):
+        if os.path.lexists(file) or (finished and name not in OPTIONAL_TABLES):
             tables[name] = read_file(file, partial(_parse_table, name=name, finished=finished))
         else:
             tables[name] = pd.DataFrame(columns=keys + values, dtype=float)
@@ -144,39 +160,38 @@ def load_run(path: Path) -> Run:
     if summary is not None:
         if len(tables["episodes"]) != summary["episodes"]:
             counts = f"{len(tables['episodes'])} episodes, but summary.json has {summary['episodes']:g}"
-            raise DamagedRunError(f"episodes.csv: {counts}")
+            raise DamagedRunError(path / "episodes.csv", counts)
         if not complete.all() or evaluation["episode"].max() != summary["episodes"]:
-            raise DamagedRunError("evaluation.csv: rows are missing")
-    return Run(path, seed, settings, launches, summary, **tables)
+            raise DamagedRunError(path / "evaluation.csv", "rows are missing")
+    return Run(path, seed, settings, manifest["launches"], summary, **tables)
 
 
 def read_file(file: Path, parse: Callable[[str], T]) -> T:
+    with _parsing(file):
+        return parse(record.read_text(file))
+
+
+@contextmanager
+def _parsing(file: Path) -> Iterator[None]:
     try:
-        return parse(file.read_text(encoding="utf-8"))
-    except OSError as error:
-        raise DamagedRunError(f"{file.name}: {error.strerror}") from error
+        yield
     except KeyError as error:
-        raise DamagedRunError(f"{file.name}: {error} is missing") from error
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError, yaml.YAMLError) as error:
-        raise DamagedRunError(f"{file.name}: {str(error)[:200]}") from error
+        raise DamagedRunError(file, f"{error} is missing") from error
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise DamagedRunError(file, str(error)[:200]) from error
 
 
-def _parse_launches(text: str, path: Path) -> list[dict[str, str]]:
-    record = json.loads(text)
-    if record["format"] > FORMAT:
-        raise ReportError(
-            f"{path} has run format {record['format']}, and this version reads {FORMAT}: upgrade trl_crl"
-        )
-    keys = ("code", "hardware", "precision")
-    return [{key: str(launch[key]) for key in keys} for launch in record["launches"]]
-
-
-def _parse_config(text: str) -> tuple[int, Settings]:
-    config = yaml.safe_load(text)
-    if not isinstance(config, dict):
-        raise ValueError("it holds no settings")
-    settings = flatten({key: value for key, value in config.items() if key not in ("seed", *MACHINE_KEYS)})
+def _seed_and_settings(config: dict[str, Any]) -> tuple[int, Settings]:
+    settings = settings_of(
+        {key: value for key, value in config.items() if key not in ("seed", *MACHINE_KEYS)}
+    )
     return int(config["seed"]), settings | {key: str(settings[key]) for key in ("env.name", "agent.name")}
+
+
+def settings_of(config: dict[str, Any]) -> Settings:
+    """The same in every release, since a setting at the value that its absence means is left out."""
+    implied = flatten(completed({})).items()
+    return {key: value for key, value in flatten(completed(config)).items() if (key, value) not in implied}
 
 
 def flatten(config: dict[Any, Any], prefix: str = "") -> Settings:
@@ -191,11 +206,9 @@ def flatten(config: dict[Any, Any], prefix: str = "") -> Settings:
     return settings
 
 
-def _parse_summary(text: str) -> dict[str, float]:
-    record = json.loads(text)
-    values = {name: float(record[name]) for name in MEASURES if record.get(name) is not None}
-    finite = {name: value for name, value in values.items() if math.isfinite(value)}
-    return finite | {"episodes": int(record["episodes"])}
+def _measures(summary: dict[str, Any]) -> dict[str, float]:
+    known = {name: float(summary[name]) for name in MEASURES if summary.get(name) is not None}
+    return known | {"episodes": summary["episodes"]}
 
 
 def _parse_table(text: str, name: str, finished: bool) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from trl_crl.report.labels import differing_keys
 from trl_crl.report.measures import FAMILIES, MEASURES, Estimate, estimate
 from trl_crl.report.optimum import Optimum
 from trl_crl.report.runs import Run
+from trl_crl.runs.files import vacated
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -24,7 +25,7 @@ class Table:
     rows: list[list[Any]]
 
     def write_csv(self, path: Path) -> None:
-        with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        with vacated(path).open("w", newline="", encoding="utf-8", errors="replace") as file:
             csv.writer(file).writerows([_csv_cell(cell) for cell in row] for row in [self.header, *self.rows])
 
 
@@ -94,6 +95,10 @@ def settings_table(groups: Sequence[Group]) -> Table:
     """Every setting that differs, including those that the labels leave out."""
     keys = differing_keys([group.settings for group in groups])
     rows = [[key, *(group.settings.get(key, "") for group in groups)] for key in keys]
+    imports = [group.runs[0].imports for group in groups]
+    rows += [
+        [f"code of {name}", *(used.get(name, "") for used in imports)] for name in differing_keys(imports)
+    ]
     return Table(["setting", *(group.label for group in groups)], rows)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,11 @@ import yaml
 from filelock import FileLock, Timeout
 
 from trl_crl.errors import RunError
+from trl_crl.runs import record
 from trl_crl.runs.checkpoints import Checkpoints
-from trl_crl.runs.files import Row, append_rows, write_atomically
-from trl_crl.runs.format import FORMAT, MACHINE_KEYS
+from trl_crl.runs.files import Row, append_rows, vacated, write_atomically, writing
+from trl_crl.runs.format import FORMAT
+from trl_crl.runs.imports import Imports
 from trl_crl.runs.provenance import code_fingerprint, versions
 
 TABLES = ("tasks", "episodes", "losses", "evaluation", "diagnostics", "embeddings", "trajectories")
@@ -25,86 +28,112 @@ class RunDirectory:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self._imports: Imports | None = None
 
     @property
     def finished(self) -> bool:
-        return (self.path / "summary.json").exists()
+        return os.path.lexists(self.path / "summary.json")
 
     @contextmanager
     def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
         """Hold the directory for a run of `config`. Refuses a live one, and one that holds anything else."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        file = self.path / ".lock"
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(vacated(file) if file.is_symlink() else file)
+            try:
+                lock.acquire(timeout=0)
+            except Timeout:
+                raise RunError(f"Another process is running in {self.path}.") from None
         try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise RunError(f"Another process is running in {self.path}.") from None
-        try:
-            if not (self.path / "run.json").exists():
-                self._refuse_foreign_files()
-                self.write_json("run.json", {"format": FORMAT, "launches": []})
-            self.manifest()
-            if not (self.path / "config.yaml").exists():
-                write_atomically(
-                    self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False).encode()
-                )
-            if differences := _differences(self.config(), config):
-                raise RunError(
-                    f"{self.path} holds a run with another config: {'; '.join(differences)}.\n"
-                    "Choose another run_dir."
-                )
+            self._adopt(config)
             yield
         finally:
             lock.release()
 
-    def _refuse_foreign_files(self) -> None:
+    def _adopt(self, config: Mapping[str, Any]) -> None:
+        wanted, file = record.recorded(config), self.path / "config.yaml"
+        if not os.path.lexists(self.path / "run.json"):
+            self._refuse_foreign_files(wanted)
+            self.write_json("run.json", {"format": FORMAT, "settings": wanted, "launches": []})
+        manifest = self.manifest()
+        # Only a record of the settings, or having no results yet, lets config.yaml be written again.
+        if os.path.lexists(file) or ("settings" not in manifest and manifest["launches"]):
+            stored = record.recorded(self.config())
+        else:
+            stored = manifest.get("settings", wanted)
+        if differences := record.differences(stored, wanted):
+            raise RunError(
+                f"{self.path} holds a run with another config: {'; '.join(differences)}.\n"
+                "Choose another run_dir."
+            )
+        if not file.exists():
+            write_atomically(file, yaml.safe_dump(dict(config), sort_keys=False).encode())
+
+    def _refuse_foreign_files(self, wanted: Mapping[str, Any]) -> None:
         ours = ["config.yaml", "summary.json", "timings.json", "checkpoints", "report"]
-        taken = [
-            name for name in (*ours, *(f"{table}.csv" for table in TABLES)) if (self.path / name).exists()
-        ]
+        ours += [f"{table}.csv" for table in TABLES]
+        taken = [name for name in ours if os.path.lexists(self.path / name)]
+        if taken == ["config.yaml"] and not record.differences(record.recorded(self.read(*taken)), wanted):
+            return  # It was copied here to be run.
         if taken:
             raise RunError(f"{self.path} is not a run, yet has {', '.join(taken)}. Choose another run_dir.")
 
     def manifest(self) -> dict[str, Any]:
-        if not (self.path / "run.json").exists():
+        if not os.path.lexists(self.path / "run.json"):
             raise RunError(f"{self.path} is not a run directory: it has no run.json.")
-        manifest = self.read("run.json")
-        if manifest.get("format") != FORMAT:
-            raise RunError(
-                f"{self.path} has format {manifest.get('format')}; this release reads format {FORMAT}."
-            )
-        return manifest
+        return record.read_manifest(self.path)
 
     def config(self) -> dict[str, Any]:
-        return self.read("config.yaml")
+        """The settings that the run was made with. Refuses a config.yaml that was edited."""
+        return record.read_config(self.path, self.manifest())
+
+    def summary(self) -> dict[str, Any]:
+        return record.read_summary(self.path)
+
+    def finish(self, summary: Mapping[str, Any]) -> None:
+        if problems := record.unsound(summary):
+            raise RunError(f"Stopped: {self.path} cannot be summarised, since {problems}.")
+        self.write_json("summary.json", summary)
 
     def note_other_code(self) -> None:
-        others = {launch["code"] for launch in self.manifest()["launches"]} - {code_fingerprint()}
-        if others:
-            made_by = ", ".join(sorted(others))
-            log.warning(
-                "%s was made by different code (%s; this is %s).", self.path, made_by, code_fingerprint()
-            )
+        """Say which code is not what made the run's results. This imports none."""
+        manifest = self.manifest()
+        others = {launch["code"] for launch in manifest["launches"]} - {code_fingerprint()}
+        changes = [f"trl_crl was {', '.join(sorted(others))}, and is {code_fingerprint()}"] if others else []
+        if used := record.imports_used(manifest["launches"]):
+            now = Imports(manifest.get("settings", {})).survey(also=used)
+            changes += [
+                f"{name} was {' then '.join(identities)}, and is {now[name]}"
+                for name, identities in used.items()
+                if name in now and identities != [now[name]]
+            ]
+        if changes:
+            log.warning("%s was made by different code: %s.", self.path, "; ".join(changes))
 
     def record_launch(self, episode: int, machine: Mapping[str, Any]) -> None:
         """Note a start or a resume, and say what has changed since the last one."""
         manifest = self.manifest()
+        settings = manifest.get("settings") or record.recorded(self.config())
+        self._imports = Imports(settings)
         launch = {"episode": episode, "code": code_fingerprint(), "versions": versions(), **machine}
+        launch["imports"] = self._imports.survey()
         earlier = manifest["launches"] if episode else []
         for key in ("versions", *machine) if earlier else ():
             if earlier[-1].get(key) != launch[key]:
                 log.warning("Resuming with different %s: %s, was %s.", key, launch[key], earlier[-1].get(key))
-        self.write_json("run.json", {**manifest, "launches": [*earlier, launch]})
+        self.write_json("run.json", {**manifest, "settings": settings, "launches": [*earlier, launch]})
+
+    def record_late_imports(self) -> None:
+        """Correct this launch's record, for modules that were first imported as it trained."""
+        if self._imports is not None and (imports := self._imports.survey()):
+            manifest = self.manifest()
+            if manifest["launches"][-1]["imports"] != imports:
+                manifest["launches"][-1]["imports"] = imports
+                self.write_json("run.json", manifest)
 
     def read(self, name: str) -> dict[str, Any]:
-        parse = yaml.safe_load if name.endswith(".yaml") else json.loads
-        try:
-            content = parse((self.path / name).read_bytes())
-        except (ValueError, yaml.YAMLError):
-            content = None
-        if not isinstance(content, dict):
-            raise RunError(f"{self.path / name} is damaged: it is not a mapping of plain data.")
-        return content
+        return record.read_mapping(self.path / name)
 
     def write_json(self, name: str, content: Mapping[str, Any]) -> None:
         write_atomically(self.path / name, (json.dumps(content, indent=2) + "\n").encode())
@@ -126,18 +155,8 @@ class RunDirectory:
             if table in contents:
                 write_atomically(self._file(table), contents[table].encode())
             else:
-                self._file(table).unlink(missing_ok=True)
+                with writing(self.path):
+                    self._file(table).unlink(missing_ok=True)
 
     def _file(self, table: str) -> Path:
         return self.path / f"{table}.csv"
-
-
-def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> list[str]:
-    found = []
-    for key in {**stored, **wanted}:
-        old, new = stored.get(key), wanted.get(key)
-        if isinstance(old, Mapping) and isinstance(new, Mapping):
-            found += _differences(old, new, f"{prefix}{key}.")
-        elif old != new and prefix + key not in MACHINE_KEYS:
-            found.append(f"{prefix}{key} is {old}, not {new}")
-    return found

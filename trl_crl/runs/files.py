@@ -1,4 +1,4 @@
-"""Writing files that a crash cannot leave half-written, and tables that grow by rows."""
+"""Writing files that a crash cannot leave half-written, and that no link can send elsewhere."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,37 +11,56 @@ Row = Mapping[str, float | None]
 
 
 @contextmanager
-def writing(folder: Path) -> Iterator[None]:
+def writing(place: Path) -> Iterator[None]:
+    """Goes round our own writes alone: an env's OSError is no failure to write."""
     try:
         yield
     except OSError as error:
-        place = error.filename or folder
+        cause = error.strerror or error
         raise RunError(
-            f"Cannot write {place}: {error.strerror or error}. Earlier checkpoints are intact."
+            f"Cannot write {error.filename or place}: {cause}. Earlier saves are intact."
         ) from error
 
 
+def inside(root: Path, *names: str) -> Path:
+    """The folder `root/names`, unless a link leads it out of `root`."""
+    folder = root
+    for name in names:
+        folder /= name
+        if not Path(os.path.realpath(folder)).is_relative_to(os.path.realpath(root)):
+            raise RunError(f"Cannot write {folder}: it is a link that leads out of {root}.")
+    return folder
+
+
+def vacated(path: Path) -> Path:
+    """`path` with nothing at it, so that a link there is replaced and not written through."""
+    path.unlink(missing_ok=True)
+    return path
+
+
 def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with writing(path):
+        partial = vacated(path.with_name(path.name + ".partial"))
+        try:
+            with partial.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def append_rows(path: Path, rows: Iterable[Row]) -> None:
     """Add numbers to a CSV file, which takes its header from its first row. None is an empty cell."""
-    with path.open("a", newline="") as file:
-        has_header = file.tell() > 0
-        for row in rows:
-            if not has_header:
-                file.write(",".join(row) + "\n")
-                has_header = True
-            file.write(",".join(map(_cell, row.values())) + "\n")
+    rows = list(rows)
+    with writing(path):
+        if path.is_symlink():
+            raise RunError(f"Cannot write {path}: it is a link.")
+        with path.open("a", newline="") as file:
+            if rows and file.tell() == 0:
+                file.write(",".join(rows[0]) + "\n")
+            file.writelines(",".join(map(_cell, row.values())) + "\n" for row in rows)
 
 
 def _cell(value: float | None) -> str:

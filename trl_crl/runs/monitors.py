@@ -1,7 +1,7 @@
 """Who else hears about a run as it goes: the terminal, and TorchRL's loggers."""
 
-import hashlib
 import logging
+import secrets
 import sys
 import time
 from collections.abc import Mapping
@@ -10,6 +10,8 @@ from typing import Any
 
 from torchrl.record.loggers import TensorboardLogger, WandbLogger
 from tqdm import tqdm
+
+from trl_crl.runs.files import inside, write_atomically, writing
 
 log = logging.getLogger(__name__)
 
@@ -69,20 +71,42 @@ class ExternalLogger(Monitor):
         self._logger: TensorboardLogger | WandbLogger | None = None
 
     def start(self, episode: int) -> None:
-        if self._kind == "tensorboard":
-            self._logger = TensorboardLogger("tensorboard", str(self._run_dir))
+        with writing(inside(self._run_dir, self._kind)):
+            self._logger = self._tensorboard(episode) if self._kind == "tensorboard" else self._wandb(episode)
+
+    def _tensorboard(self, episode: int) -> TensorboardLogger:
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+
+        logger = TensorboardLogger("tensorboard", str(self._run_dir))
+        # A restart hides the steps from its own on. TensorBoard takes the first that it meets for a start.
+        for _ in range(2):
+            restart = Event(session_log=SessionLog(status=SessionLog.START))
+            logger.experiment.file_writer.add_event(restart, step=episode + 1)
+        return logger
+
+    def _wandb(self, episode: int) -> WandbLogger:
+        """A resume continues the W&B run whose id is stored, and a start begins another."""
+        file = self._run_dir / "wandb-id"
+        if episode and file.is_file():
+            identity = file.read_text().strip()
         else:
-            # The same id continues the same run on a resume.
-            identity = hashlib.sha256(str(self._run_dir.resolve()).encode()).hexdigest()[:16]
-            name = "/".join(self._run_dir.parts[-2:])
-            self._logger = WandbLogger(
-                name, save_dir=self._run_dir, id=identity, project="trl_crl", log_env_packages=False
-            )
-            self._logger.log_hparams(dict(self._config))
+            # Without that file, W&B's own folders end in the id.
+            folders = sorted(self._run_dir.glob("wandb/*run-*-*")) if episode else []
+            identity = folders[-1].name.rpartition("-")[2] if folders else secrets.token_hex(8)
+            write_atomically(file, f"{identity}\n".encode())
+        name = "/".join(self._run_dir.parts[-2:])
+        logger = WandbLogger(
+            name, save_dir=self._run_dir, id=identity, project="trl_crl", log_env_packages=False
+        )
+        logger.log_hparams(dict(self._config))
+        return logger
 
     def record(self, episode: int, values: Mapping[str, float]) -> None:
         assert self._logger is not None
-        self._logger.log_metrics(dict(values), step=episode)
+        with writing(self._run_dir / self._kind):
+            self._logger.log_metrics(dict(values), step=episode)
+            if self._kind == "tensorboard":  # Or a kill would lose steps that a checkpoint has passed.
+                self._logger.experiment.flush()
 
     def close(self) -> None:
         if self._logger is not None:

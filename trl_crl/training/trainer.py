@@ -13,7 +13,7 @@ from torch import Tensor
 
 from trl_crl.agents import Exploration, Policy
 from trl_crl.envs import Schedule, TaskEnv
-from trl_crl.errors import Interrupted, RunError
+from trl_crl.errors import RunError
 from trl_crl.evaluation import evaluate
 from trl_crl.evaluation.evaluator import Row
 from trl_crl.evaluation.measures import mean
@@ -78,18 +78,21 @@ class Trainer:
                 except Exception:
                     if not stop.requested:  # Ctrl-C also reaches a running C++ compiler, and fails it.
                         raise
-                    raise Interrupted("Stopped. Run the same command to resume.") from None
+                    raise stop.interruption("Stopped. Run the same command to resume.") from None
                 began = time.monotonic()
                 if began >= next_save or stop.requested or self.episode == self.schedule.episodes:
                     with self._timed("saving"):
+                        self.run.record_late_imports()
                         self.run.checkpoints.save(self.episode, self.state_dict())
                     pause = (time.monotonic() - began) / SAVING_SHARE if self._checkpoint_seconds else 0
                     next_save = time.monotonic() + max(self._checkpoint_seconds, pause)
                 if stop.requested and self.episode < self.schedule.episodes:
-                    raise Interrupted(f"Saved at episode {self.episode}. Run the same command to resume.")
+                    raise stop.interruption(
+                        f"Saved at episode {self.episode}. Run the same command to resume."
+                    )
             summary = {**self.assessor.summary(), "episodes": self.episode, "updates": self.updates}
             self.run.write_json("timings.json", self.seconds)
-            self.run.write_json("summary.json", summary)
+            self.run.finish(summary)
         return summary
 
     def advance(self) -> None:
@@ -177,9 +180,18 @@ class Trainer:
         self.seconds[activity] += time.perf_counter() - began
 
     def _resume(self) -> None:
+        self.run.checkpoints.writable_folder()
         if (state := self.run.checkpoints.load()) is not None:
             self.run.note_other_code()
-            self.load_state_dict(state)
+            try:
+                self.load_state_dict(state)
+            except RunError:
+                raise
+            except (ValueError, LookupError, RuntimeError) as error:
+                cause = " ".join(str(error).split())[:200]
+                raise RunError(
+                    f"{self.run.path}: its checkpoint does not fit its config.yaml or its code: {cause}"
+                ) from error
             log.info("Resuming %s after episode %d.", self.run.path, self.episode)
         else:
             self.run.restore_tables({})
