@@ -20,10 +20,10 @@ ENV = """
 from trl_crl.envs import PointReacher
 
 class Env(PointReacher):
-    def _step(self, step):
+    def _move(self, action, goal):
         from own_helper import SCALE
-        outcome = super()._step(step)
-        return outcome.set("reward", outcome["reward"] * SCALE)
+        observation, reward, *rest = super()._move(action, goal)
+        return observation, reward * SCALE, *rest
 """
 
 

@@ -67,7 +67,7 @@ def test_every_reader_refuses_an_edited_config(run, tmp_path):
         lambda: write_report([run], tmp_path / "out"),
         lambda: pack([run], tmp_path / "out.tar.xz"),
     ):
-        with pytest.raises((RunError, ReportError), match=r"sac\.gamma is 0\.9, not 0\.5"):
+        with pytest.raises((RunError, ReportError), match=r"sac\.gamma is 0\.7, not 0\.5"):
             read()
     assert stored_files(run) == before
 

@@ -61,6 +61,7 @@ class Imports:
                 continue
             for module in _modules_along(name):
                 leads: Iterable[str] = ()
+                package = None
                 if module.file is None and not module.folders:  # typed into a notebook or a prompt
                     if part := name.removeprefix(module.name)[1:].partition(".")[0]:
                         found[f"{module.name}.{part}"], leads = in_memory(sys.modules[module.name], [part])
@@ -70,23 +71,21 @@ class Imports:
                     found[module.name] = package
                     if _top(name) in tops - FRAMEWORK - {"gymnasium"}:
                         leads = _needs(name, module.name)
-                    waiting += set(leads) - seen
-                    seen.update(leads)
-                    break
                 else:
                     visited.add(module.name)
                     found[module.name], leads = self._read(module, module.file)
                 waiting += set(leads) - seen
                 seen.update(leads)
+                if package:  # Its version covers its modules.
+                    break
         return dict(sorted(found.items()))
 
     def _read(self, module: Module, file: Path) -> tuple[str, list[str]]:
         """The identity of one of the user's modules, and the names that it imports."""
         source, is_what_ran = source_of(module.name, file, self._sources.get(module.name))
         self._sources[module.name] = source
-        identity, leads = _digest(source.replace(b"\r\n", b"\n")), []
-        if not is_what_ran:
-            identity, leads = in_memory(sys.modules[module.name])
+        as_read = _digest(source.replace(b"\r\n", b"\n"))
+        identity, leads = (as_read, []) if is_what_ran else in_memory(sys.modules[module.name])
         if file.suffix not in (".so", ".pyd", ".pyc"):
             code = source.decode(errors="replace")
             leads += _imported_by(code, module)
@@ -111,7 +110,7 @@ def _texts(value: Any) -> Iterator[str]:
 def _named_by(text: str) -> list[str]:
     """What a dotted name, an entry point or a Gymnasium id leads to."""
     specs = [spec for id, spec in gymnasium.registry.items() if text in (id, id.rpartition("-v")[0])]
-    entries = [text, *(spec.entry_point for spec in specs[-1:])]
+    entries: list[Any] = [text, *(spec.entry_point for spec in specs[-1:])]
     names = [
         entry if isinstance(entry, str) else f"{entry.__module__}.{entry.__qualname__.partition('.')[0]}"
         for entry in (getattr(entry, "func", entry) for entry in entries)
@@ -151,7 +150,8 @@ def _absolute(name: str, importer: Module) -> str:
 
 def _modules_along(name: str) -> Iterator[Module]:
     """The packages and the module that importing `name` runs."""
-    parts, folders = name.split("."), []
+    parts = name.split(".")
+    folders: list[str] = []
     for depth, part in enumerate(parts, 1):
         prefix = ".".join(parts[:depth])
         if not part or (depth > 1 and not folders):
@@ -196,7 +196,7 @@ def _owner(module: Module) -> str | None:
 
 def _needs(name: str, package: str) -> set[str]:
     """What importing `name` always imports from beyond its installed package."""
-    waiting, seen, visited = [name], set(), set()
+    waiting, seen, visited = [name], {name}, set()
     while waiting:
         for module in _modules_along(waiting.pop()):
             if module.name not in visited and module.file and module.file.suffix == ".py":

@@ -47,8 +47,7 @@ def in_memory(module: ModuleType, names: Iterable[str] | None = None) -> tuple[s
         described[name] = []
         for label, value in _contents(name, members[name], module):
             if isinstance(value, FunctionType) and value.__module__ == module.__name__:
-                defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-                described[name] += [label, [item for item in defaults if _is_constant(item)]]
+                described[name].append(label)
                 for code in _nested(value.__code__):
                     constants = [item for item in code.co_consts if _is_constant(item)]
                     described[name] += [code.co_code, code.co_names, constants]
@@ -94,12 +93,21 @@ def _assignments(body: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, 
         match node:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
                 yield prefix + name, name, value
+            case ast.FunctionDef(name, arguments):
+                positional = [*arguments.posonlyargs, *arguments.args]
+                pairs = [*zip(positional[::-1], arguments.defaults[::-1], strict=False)]
+                for argument, default in (
+                    *pairs,
+                    *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True),
+                ):
+                    if default is not None:
+                        yield f"{prefix}{name}({argument.arg})", "", default
             case ast.ClassDef():
                 yield from _assignments(node.body, f"{prefix}{node.name}.")
 
 
 def _contents(label: str, value: Any, module: ModuleType) -> Iterator[tuple[str, Any]]:
-    """A member or, for one of the module's own classes, its bases and its members."""
+    """A member and, if it is the module's own, a class's bases and members or a function's defaults."""
     if isinstance(value, type) and value.__module__ == module.__name__:
         for base in value.__bases__:
             yield from _contents(f"{label}:{base.__name__}", base, module)
@@ -110,11 +118,16 @@ def _contents(label: str, value: Any, module: ModuleType) -> Iterator[tuple[str,
         yield label, value.fget
     elif isinstance(value, functools.partial):
         yield from ((label, value.func), (f"{label}()", (*value.args, *value.keywords.items())))
+    elif isinstance(value, staticmethod | classmethod):
+        yield from _contents(label, value.__func__, module)
+    elif isinstance(value, FunctionType):
+        yield label, inspect.unwrap(value)
+        if value.__module__ == module.__name__:
+            for name, parameter in inspect.signature(value).parameters.items():
+                if parameter.default is not parameter.empty:
+                    yield f"{label}({name})", parameter.default
     else:
-        yield (
-            label,
-            inspect.unwrap(value) if isinstance(value, FunctionType | staticmethod | classmethod) else value,
-        )
+        yield label, value
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
