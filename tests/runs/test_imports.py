@@ -188,3 +188,15 @@ def test_a_notebook_is_known_by_what_the_run_uses_of_it(write, monkeypatch):
     assert (
         first == after("other = 3\ndef plot(): ...") != after("K = 2") != after("def f(): return own_helper")
     )
+    counting = after("n = 0\ndef f():\n  global n\n  n += 1")
+    assert counting == after("f()")
+
+
+def test_the_bytecode_cache_shows_any_edit_since_an_import(write, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    for name in ("own_env", "own_kept"):
+        write(f"{name}.py", "WEIGHTS = [1]")
+        importlib.import_module(name)
+    write("own_env.py", "WEIGHTS = [100]")
+    assert survey("own_env.Env") != {"own_env": digest("WEIGHTS = [100]")}
+    assert survey("own_kept.Env") == {"own_kept": digest("WEIGHTS = [1]")}

@@ -5,6 +5,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import struct
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -30,7 +31,8 @@ def source_of(name: str, file: Path, earlier: bytes | None = None) -> tuple[byte
         if file.suffix != ".py" or _is_older_than_this_process(file):
             fitting = sources[-1:]
         else:
-            fitting = [source for source in sources if _fits(source, module)]
+            possible = sources[:-1] if _was_cached_from_another_file(module, file) else sources
+            fitting = [source for source in possible if _fits(source, module)]
         _seen[name] = loading, (fitting or sources)[0], bool(fitting)
     return _seen[name][1:]
 
@@ -40,7 +42,7 @@ def in_memory(module: ModuleType, names: Iterable[str] | None = None) -> tuple[s
     members = vars(module)
     waiting = [name for name in members if not name.startswith("__")] if names is None else list(names)
     described: dict[str, list[Any]] = {}
-    foreign = []
+    foreign, constants, variables = [], {}, set()
     while waiting:
         if (name := waiting.pop()) in described or name not in members:
             continue
@@ -49,18 +51,21 @@ def in_memory(module: ModuleType, names: Iterable[str] | None = None) -> tuple[s
             if isinstance(value, FunctionType) and value.__module__ == module.__name__:
                 described[name].append(label)
                 for code in _nested(value.__code__):
-                    constants = [item for item in code.co_consts if _is_constant(item)]
-                    described[name] += [code.co_code, code.co_names, constants]
+                    literals = [item for item in code.co_consts if _is_constant(item)]
+                    described[name] += [code.co_code, code.co_names, literals]
                     steps = [(step.opname, step.argval) for step in dis.get_instructions(code)]
                     waiting += [used for action, used in steps if action == "LOAD_GLOBAL"]
                     foreign += [used for action, used in steps if action == "IMPORT_NAME"]
+                    variables |= {used for action, used in steps if action in ("STORE_GLOBAL", "STORE_ATTR")}
             elif _is_constant(value):
-                described[name].append((label, value))
+                constants[label] = value
             elif isinstance(value, ModuleType):
                 foreign.append(value.__name__)
             elif isinstance(value, type | FunctionType):
                 foreign.append(f"{value.__module__}.{value.__name__}")
-    return hashlib.sha256(repr(sorted(described.items())).encode()).hexdigest()[:12], foreign
+    # What the code itself assigns, such as a counter, is state.
+    fixed = [item for item in constants.items() if item[0].rpartition(".")[2] not in variables]
+    return hashlib.sha256(repr([sorted(described.items()), sorted(fixed)]).encode()).hexdigest()[:12], foreign
 
 
 def _fits(source: bytes, module: ModuleType) -> bool:
@@ -151,6 +156,17 @@ def _is_constant(value: Any) -> bool:
 
 def _content(file: Path) -> bytes:
     return file.read_bytes() if file.is_file() else b""
+
+
+def _was_cached_from_another_file(module: ModuleType, file: Path) -> bool:
+    """An import leaves its file's time and size in the bytecode cache."""
+    cache = getattr(module.__spec__, "cached", None)
+    if sys.dont_write_bytecode or not cache or not file.is_file():
+        return False
+    header, status = _content(Path(cache))[4:16], file.stat()
+    return header.startswith(bytes(4)) and header[4:] != struct.pack(
+        "<II", int(status.st_mtime), status.st_size
+    )
 
 
 def _is_older_than_this_process(file: Path) -> bool:
