@@ -103,8 +103,8 @@ def test_gru(race, contender, steps, units, batch=32, inputs=19):
 def test_evaluation(race, contender, tasks, tmp_path):
     settings = ours.config(f"schedule.tasks={tasks}", f"run_dir={tmp_path}")
     if contender == OURS:
-        assessor = ours.trainer(settings, 0).assessor
-        call = lambda: assessor.assess(100)  # noqa: E731
+        trainer = ours.trainer(settings, 100)
+        call = lambda: trainer.assessor.assess(trainer.clock)  # noqa: E731
     else:
         call = stock_torchrl.make_evaluation(tasks, ours.shape_of(settings))
     race(f"Evaluation and diagnostics, {tasks} tasks", contender, call, tasks, "tasks", rounds=5)

@@ -23,6 +23,7 @@ agent:
     name: gru
     _target_: trl_crl.modules.GRUEncoder
     context: 10
+    sliding: false
     hidden: 32
     embedding: 4
     variational: false
@@ -32,6 +33,9 @@ agent:
   sample_embedding: true
   scout_steps: 0
   standardise: null
+
+schedule:
+  steps_per_task: null
 
 replay:
   beta: 0.8
@@ -54,6 +58,16 @@ scaling:
 network:
   hidden: [64, 64]
   layer_norm: false
+  critics: 2
+
+algorithm:
+  name: sac
+  _target_: trl_crl.algorithms.SAC
+
+optimiser:
+  name: adam
+  _target_: trl_crl.training.optimiser.Adam
+  max_norm: null
 
 sac:
   gamma: 0.9
@@ -66,6 +80,7 @@ train:
   batch_size: 128
   steps_per_sample: 8
   updates_per_episode: 5
+  updates_per_step: null
   num_envs: 10
 
 evaluation:
@@ -90,6 +105,12 @@ report: true
 # On any env, for agents whose `tuned_as` names the entry. An env's own table refines this one.
 tuned:
   retain: {replay.beta: 0.5}
+
+# What `encoder=` chooses, for any agent.
+encoders:
+  gru: trl_crl.modules.GRUEncoder
+  linear: trl_crl.modules.LinearRecurrentEncoder
+  transformer: trl_crl.modules.TransformerEncoder
 
 # Agents that are another one with a few settings changed.
 derived:

@@ -3,23 +3,19 @@
 import inspect
 import random
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from tensordict import TensorDict, TensorDictBase
-from tensordict.nn import TensorDictModuleBase
-from torch import Tensor, nn
+from torch import Tensor
 from torchrl.data import Bounded, Categorical, Composite, OneHot, Unbounded
 from torchrl.envs import EnvBase
 
 from trl_crl.envs.boundary import Fault, check_finite, conformed, conformed_flag
+from trl_crl.envs.rollouts import DONE_KEYS, Entries, Policy, padded_to, play, takes_tensordict, timed
 from trl_crl.errors import RunError
-
-Policy = Callable[[TensorDictBase], TensorDictBase]
-Entries = dict[str, Tensor]
-DONE_KEYS = ("done", "terminated", "truncated")
 
 
 class _Unwrapping(ABCMeta):
@@ -190,7 +186,7 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
         except Fault as fault:
             raise self._located(fault, self._step_count + 1) from None
         self._step_count, self._last_seen = self._step_count + 1, moved["observation"].clone()
-        entries = _timed(moved, self._clock(self._step_count))
+        entries = timed(moved, self._clock(self._step_count))
         entries["reward"] = entries["last_reward"].clone()
         return TensorDict(entries, self.batch_size, self.device)
 
@@ -255,10 +251,10 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
         self, max_steps: int, policy: Policy | None = None, *args: Any, **kwargs: Any
     ) -> TensorDictBase:
         """As `EnvBase.rollout`. Without further options it skips that method's per-step bookkeeping."""
-        needs_wrapping = policy is not None and not _takes_tensordict(policy)
+        needs_wrapping = policy is not None and not takes_tensordict(policy)
         if args or kwargs or needs_wrapping or max_steps < 1:
             return super().rollout(max_steps, policy, *args, **kwargs)
-        return self._play(min(max_steps, self.horizon), policy, goes_on=torch.all)
+        return play(self, min(max_steps, self.horizon), policy, goes_on=torch.all)
 
     def episodes(
         self, policy: Policy | None = None, steps: int | None = None, unrecorded: Collection[str] = ()
@@ -269,73 +265,8 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
         Entries named in `unrecorded` are carried from step to step, but are left out of the result.
         """
         steps = min(steps or self.horizon, self.horizon)
-        played = self._play(steps, policy, torch.any, unrecorded)
-        if self.live.all():
-            return played
-        done = played["next", "done"][..., 0]
-        last = (done.cumsum(1) == 0).sum(1, keepdim=True)
-        time = torch.arange(steps, device=self.device)
-        played.names = None
-        padded = played[torch.arange(len(last), device=self.device).unsqueeze(1), time.minimum(last)]
-        padded["mask"] = time <= last
-        padded["next", "reward"] *= padded["mask"].unsqueeze(-1)
-        return padded.refine_names(None, "time")
-
-    def _play(
-        self,
-        steps: int,
-        policy: Policy | None,
-        goes_on: Callable[[Tensor], Tensor],
-        unrecorded: Collection[str] = (),
-    ) -> TensorDictBase:
-        if needed := {*unrecorded} & {"observation", "action", "last_reward", "step_count", *DONE_KEYS}:
-            raise ValueError(f"unrecorded must not hold {sorted(needed)}, which every episode needs")
-        random_actions = self.action_spec.rand((steps,)) if policy is None else None
-        entries = dict(self._reset().items())
-        # All envs start together, so their clocks are known in advance.
-        clock = self._clock(self._step_count + torch.arange(1, steps + 1, device=self.device).view(-1, 1, 1))
-        before, after, decided = [], [], None
-        for step, ticks in enumerate(zip(*clock.values(), strict=True)):
-            if policy is None:
-                current, following = entries | {"action": random_actions[step]}, {}  # type: ignore[index]
-            else:
-                # The entries are known to fit, and checking them again would cost more than the step.
-                decided = policy(TensorDict._new_unsafe(entries, self.batch_size, self.device))
-                current = dict(decided.items())
-                following = dict(current.pop("next", {}).items())
-            try:
-                moved = self._advance(current["action"], decided)
-            except Fault as fault:
-                raise self._located(fault, ticks[0]) from None
-            result = _timed(moved, dict(zip(clock, ticks, strict=True)))
-            entries, following = current | result, following | result
-            del entries["action"]
-            for key in unrecorded:
-                current.pop(key, None)
-                following.pop(key, None)
-            before.append(current)
-            after.append(following)
-            if "terminated" in moved and not goes_on(self.live):
-                break
-        self._step_count = self._step_count + len(before)
-
-        start, outcome = _stacked(before), _stacked(after)
-        outcome["reward"] = outcome["last_reward"].clone()
-        self._check_episodes(start, outcome)
-        shape = (*self.batch_size, len(before))
-        return TensorDict(start | {"next": outcome}, shape, self.device, names=[None, "time"])
-
-    def _check_episodes(self, start: Entries, outcome: Entries) -> None:
-        action = start["action"]
-        if not self.trusted:
-            action = action.masked_fill(outcome["done"].cumsum(1) > outcome["done"], 0)
-        try:
-            check_finite({"observation": start["observation"][:, 0]})
-            check_finite(
-                {"policy's action": action} | {key: outcome[key] for key in ("observation", "reward")}
-            )
-        except Fault as fault:
-            raise self._located(fault, torch.zeros_like(self._step_count)) from None
+        played = play(self, steps, policy, torch.any, unrecorded)
+        return played if self.live.all() else padded_to(played, steps)
 
 
 def _moved(value: Any, device: torch.device) -> Any:
@@ -348,24 +279,3 @@ def _moved(value: Any, device: torch.device) -> Any:
         for key in range(len(value)) if isinstance(value, list) else value:
             value[key] = _moved(value[key], device)
     return value
-
-
-def _timed(entries: Entries, clock: Entries) -> Entries:
-    """A step's entries with its count, and with flags for both early ends and the end of time."""
-    if "terminated" not in entries:
-        return entries | clock
-    truncated = entries["truncated"] | clock["truncated"]
-    return clock | entries | {"truncated": truncated, "done": truncated | entries["terminated"]}
-
-
-def _takes_tensordict(policy: Policy) -> bool:
-    if isinstance(policy, nn.Module):
-        return isinstance(policy, TensorDictModuleBase)
-    return len(inspect.signature(policy).parameters) == 1
-
-
-def _stacked(history: list[Entries]) -> Entries:
-    # Stacking whole steps and transposing once is much quicker than interleaving small rows.
-    return {
-        key: torch.stack([step[key] for step in history]).transpose(0, 1).contiguous() for key in history[0]
-    }

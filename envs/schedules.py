@@ -36,6 +36,10 @@ class Schedule:
     def goal(self, episode: int) -> Tensor:
         return self.goals[self.task(episode)]
 
+    def episode_at(self, blocks: float, played: int) -> int:
+        """Whose task is due in a run with a budget in steps: `blocks` in, after `played` episodes."""
+        return math.floor(blocks * self.episodes_per_task)
+
     def unmerged(self) -> "Schedule":
         """With a repeated goal as a task of its own, which is how runs of version 0.1.0 number them."""
         tasks = dict(sorted(zip(self.places, self.order, strict=True)))
@@ -103,6 +107,9 @@ def cycle(
 class _Interleaved(Schedule):
     def task(self, episode: int) -> int:
         return self.order[episode % len(self.order)]
+
+    def episode_at(self, blocks: float, played: int) -> int:
+        return played
 
 
 def interleaved(

@@ -14,7 +14,7 @@ def blocks(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "result"), [("architecture.md", "terms"), ("runs.md", "episodes")])
+@pytest.mark.parametrize(("page", "result"), [("parts.md", "terms"), ("runs.md", "episodes")])
 def test_the_python_examples_run(page, result, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -32,7 +32,7 @@ def test_the_gymnasium_example_runs():
 @pytest.mark.slow
 def test_the_example_agent_trains(tmp_path):
     (tmp_path / "conf" / "agent").mkdir(parents=True)
-    (tmp_path / "conf" / "agent" / "mine.yaml").write_text(blocks("architecture.md", "yaml")[0])
+    (tmp_path / "conf" / "agent" / "mine.yaml").write_text(blocks("own-methods.md", "yaml")[0])
     run_command("train", "--config-dir", "conf", "agent=mine", *TINY, cwd=tmp_path, check=True)
     (losses,) = tmp_path.glob("runs/point-mine-*/seed0/losses.csv")
     assert "loss_reward" in losses.read_text() and "loss_transition" not in losses.read_text()

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from trl_crl.evaluation import evaluate
 from trl_crl.evaluation.evaluator import Row
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.files import append_rows, inside, vacated, writing
+from trl_crl.training import Clock
 from trl_crl.training.signals import requeuing
 
 __all__ = ["Result", "SavedRun", "evaluate_run", "load_policy", "load_run", "train"]
@@ -83,17 +84,21 @@ def load_run(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] =
     check_device(device)
     config = parse({**run.config(), "device": device}, tuple(allow))
     run.note_other_code()
-    state = run.checkpoints.load()
+    state = run.checkpoints.load(journal=False)
     if state is None:
         raise RunError(f"{run.path} has no checkpoint yet.")
-    agent = builders.make_agent(config, builders.make_env(config, 1))
+    with closing(builders.make_env(config, 1)) as env:
+        agent = builders.make_agent(config, env)
     try:
         agent.load_weights(state["learner"]["networks"])
     except ValueError as error:
         raise RunError(f"{run.path}: {error}. Was its config.yaml edited?") from None
-    if state["episode"] < (episodes := builders.make_schedule(config).episodes):
-        log.warning("%s is loaded unfinished, at episode %d of %d.", run.path, state["episode"], episodes)
-    return SavedRun(run.path, config, agent, state["episode"])
+    clock = Clock(builders.make_schedule(config), config.schedule.steps_per_task)
+    clock.load_state_dict(state["clock"])
+    if not clock.finished:
+        total = clock.per_task * len(clock.schedule.order)
+        log.warning("%s is loaded unfinished, at %s %d of %d.", run.path, clock.unit, clock.position, total)
+    return SavedRun(run.path, config, agent, clock.episode)
 
 
 def load_policy(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] = ()) -> Policy:
@@ -110,15 +115,16 @@ def evaluate_run(
     """
     from trl_crl.evaluation.animation import save_animation
 
-    config, points = run.config, builders.make_schedule(run.config).goals
+    config, points = run.config, builders.schedule_of_run(run.config, run.path).goals
     if goals is not None:
         try:
             points = rotate(config.env.goal_radius, goals, 1).goals
         except ValueError as error:
             raise ConfigError(f"{error}.") from None
-    env = run.make_env(len(points) * config.evaluation.episodes)
-    check_goals(env, points)
-    scores = evaluate(env, Policy(run.agent), points, seed=builders.stream_seed(config, "evaluation"))
+    episodes, seed = config.evaluation.episodes, builders.stream_seed(config, "evaluation")
+    with closing(builders.make_scoring_env(config, len(points) * episodes)) as env:
+        check_goals(env, points)
+        scores = evaluate(env, Policy(run.agent), points, seed=seed, episodes=episodes)
     rows = [
         {"task": task, **{f"goal_{i}": value for i, value in enumerate(goal)}, **row}
         for task, (goal, row) in enumerate(zip(points.tolist(), scores.rows(), strict=True))
@@ -128,9 +134,9 @@ def evaluate_run(
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         append_rows(vacated(out / "scores.csv"), rows)
-        if isinstance(env, GoalEnv):
-            shown = scores.observations[:: config.evaluation.episodes]
-            save_animation(vacated(out / "animation.gif"), env, points, shown, config.agent.name)
+        if isinstance(base := env.untransformed, GoalEnv):
+            shown = scores.raw_observations[::episodes]
+            save_animation(vacated(out / "animation.gif"), base, points, shown, config.agent.name)
     return rows, out
 
 

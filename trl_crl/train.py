@@ -56,6 +56,7 @@ def main() -> None:
 def _help(parser: argparse.ArgumentParser, library: Library) -> Iterator[str]:
     yield parser.format_help().rstrip()
     groups = {group: ", ".join(library.options(group)) for group in library.groups}
+    groups["encoder"] = ", ".join(library.encoders)
     for title, rows in (("groups", groups), ("keys", described_keys())):
         yield f"\n{title}:"
         yield from (f"  {key:32}{text}" for key, text in rows.items())

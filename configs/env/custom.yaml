@@ -1,5 +1,5 @@
 # @package _global_
-# A start for an env of your own: SAC's usual settings, with one update for each step of the horizon.
+# A start for an env of your own: SAC's usual settings, with one update for each env step.
 env:
   name: custom
   _target_: ???
@@ -18,7 +18,7 @@ replay:
 
 train:
   num_envs: 4
-  updates_per_episode: ${env.horizon}
+  updates_per_episode: null
 
 evaluation:
   episodes: 4

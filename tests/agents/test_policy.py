@@ -10,7 +10,7 @@ from trl_crl.envs import PointReacher
 
 
 def training_embeddings(agent, episodes):
-    posteriors = agent.encoder.posteriors(agent.history(agent.scaling(episodes)))
+    posteriors = agent.conditioner.posteriors(episodes)
     return agent.wiring.route(posteriors.after(episodes["step_count"].squeeze(-1)).mean, "actor")
 
 
@@ -18,8 +18,8 @@ def training_embeddings(agent, episodes):
 def test_embeddings_while_acting_equal_those_in_training(name):
     trainer = tiny_trainer(f"agent={name}", "scaling.action=0.5")
     policy, openings = Policy(trainer.learner.agent), Openings(share=1, max_steps=2)
-    openings.begin(4, 2, torch.Generator())
-    rollout = trainer.env.rollout(6, lambda step: openings(policy(step)))
+    openings.begin(3, 2, torch.Generator())
+    rollout = trainer.collector.env.rollout(6, lambda step: openings(policy(step)))
     torch.testing.assert_close(rollout["embedding"], training_embeddings(trainer.learner.agent, rollout))
     assert (rollout["embedding"][:, 0] != rollout["embedding"][:, 3]).all()
 
@@ -28,17 +28,17 @@ def test_embeddings_while_acting_equal_those_in_training(name):
 def test_a_reset_clears_that_envs_memory_alone(name):
     trainer = tiny_trainer(f"agent={name}")
     policy = Policy(trainer.learner.agent)
-    env = TransformedEnv(trainer.env, policy.make_tensordict_primer())
+    env = TransformedEnv(trainer.collector.env, policy.make_tensordict_primer())
     whole = env.rollout(3, policy)
     current = env.step_mdp(env.rollout(2, policy)[:, -1])
-    current = policy(env.reset(current.set("_reset", torch.arange(4)[:, None] == 0)))
+    current = policy(env.reset(current.set("_reset", torch.arange(3)[:, None] == 0)))
     torch.testing.assert_close(current["embedding"][0], whole["embedding"][0, 0])
     torch.testing.assert_close(current["embedding"][1:], whole["embedding"][1:, 2])
 
 
 def test_without_a_primer_memory_is_kept_or_its_loss_is_an_error():
     trainer = tiny_trainer("agent=rd")
-    env, policy = trainer.env, Policy(trainer.learner.agent)
+    env, policy = trainer.collector.env, Policy(trainer.learner.agent)
     for episodes in env.rollout(12, policy, break_when_any_done=False).split(6, 1):
         torch.testing.assert_close(
             episodes["embedding"], training_embeddings(trainer.learner.agent, episodes)
@@ -63,7 +63,11 @@ def test_only_the_oracle_reads_the_task(name):
     env.set_task(torch.tensor([[10.0, 0], [-10, 0]]))
     first, second = Policy(trainer.learner.agent)(env.reset())["action"]
     assert (not torch.allclose(first, second)) == (name == "oracle")
-    assert ("task" in trainer.learner.buffer[0]) == ("task" in trainer.env.reset()) == (name == "oracle")
+    assert (
+        ("task" in trainer.learner.buffer[0])
+        == ("task" in trainer.collector.env.reset())
+        == (name == "oracle")
+    )
 
 
 @pytest.mark.parametrize("name", ["sac", "rd"])
@@ -71,7 +75,7 @@ def test_the_policy_samples_only_when_exploring(name):
     trainer = tiny_trainer(f"agent={name}")
 
     def actions():
-        return trainer.env.rollout(3, trainer.policy)["action"]
+        return trainer.collector.env.rollout(3, trainer.collector.policy)["action"]
 
     assert torch.equal(actions(), actions())
     with set_exploration_type(ExplorationType.RANDOM):

@@ -118,7 +118,7 @@ def test_a_preempted_slurm_job_is_requeued_and_a_cancelled_one_is_not(state, req
     handler = submitit.core.job_environment.SignalHandler(env, None, delayed)
     monkeypatch.setattr(submitit.SlurmJob.watcher, "get_state", lambda *_: state)
     monkeypatch.setattr(process, "prepare", lambda: None)
-    after_round(monkeypatch, 10, lambda: signal.raise_signal(signal.SIGTERM))
+    after_round(monkeypatch, 9, lambda: signal.raise_signal(signal.SIGTERM))
     before = signal.signal(signal.SIGTERM, handler.bypass)
     try:
         with pytest.raises(SystemExit) as stop:
@@ -126,7 +126,7 @@ def test_a_preempted_slurm_job_is_requeued_and_a_cancelled_one_is_not(state, req
     finally:
         signal.signal(signal.SIGTERM, before)
     assert stop.value.code and len(requeued) == requeues
-    assert RunDirectory(tmp_path).checkpoints.load()["episode"] == 10
+    assert RunDirectory(tmp_path).checkpoints.load()["clock"]["episode"] == 9
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 import torch
 import yaml
 
-from tests.helpers import AGENTS, TINY, tiny_config
+from tests.helpers import AGENTS, TINY, tiny_trainer
 from trl_crl.api import train
 from trl_crl.config import builders
 from trl_crl.config.overrides import compose
@@ -168,8 +168,9 @@ def test_reacher_uses_mujoco_unless_it_must_stay_on_a_gpu():
 
 
 def test_replay_sizes_count_transitions():
-    buffer = builders.make_trainer(tiny_config("replay.capacity=25", "replay.recent=13")).learner.buffer
-    assert (buffer.storage.max_size, buffer.sampler.samplers[0].size) == (5, 3)  # Episodes of 6 steps.
+    trainer = tiny_trainer("replay.capacity=25", "replay.recent=13", "replay.beta=1")
+    drawn = trainer.learner.sample(20)["sac", "index"].unique()
+    assert (len(trainer.learner.buffer), len(drawn)) == (5, 3)  # Episodes of 6 steps.
     assert all(
         "transitions" in described_keys()[key]
         for key in ("replay.capacity", "replay.recent", "train.batch_size")

@@ -160,10 +160,11 @@ def test_a_stochastic_run_resumes_exactly_then_evaluates_and_reports(tmp_path):
     config = validate(compose(*settings, f"run_dir={tmp_path / 'cut'}"))
     trainer = builders.make_trainer(config)
     with trainer.run.claim(config.plain()):
+        trainer.run.record_launch(0, {"precision": "fp32", "hardware": "any"})
         trainer.assessor.record_tasks()
         for _ in range(3):
             trainer.advance()
-        trainer.run.checkpoints.save(trainer.episode, trainer.state_dict())
+        trainer.save()
     assert results(train(*settings, f"run_dir={config.path}").run_dir) == results(whole.run_dir)
 
     rows, _ = evaluate_run(load_run(whole.run_dir, allow=["tests.envs.outside"]))

@@ -42,7 +42,9 @@ def test_drift_goes_straight_between_listed_tasks():
 
 def test_training_episodes_get_the_drifting_goal():
     trainer = tiny_trainer("agent=oracle", "schedule=drift")
-    torch.testing.assert_close(trainer.learner.buffer[:]["task"][:, 0], path(trainer.schedule)[:6].float())
+    torch.testing.assert_close(
+        trainer.learner.buffer[:]["task"][:, 0], path(trainer.clock.schedule)[:6].float()
+    )
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_they_compose_with_every_agent_and_each_other(name):
     assert all(0 < terms[f"loss_mitigation_{each}"].abs() < torch.inf for each in usable)
 
 
-@pytest.mark.parametrize(("told", "expected"), [(False, [10, 16]), (True, [6, 12, 18])])
+@pytest.mark.parametrize(("told", "expected"), [(False, [9, 15]), (True, [6, 12, 18])])
 def test_consolidation_follows_its_own_period_unless_told_the_boundaries(
     told, expected, tmp_path, monkeypatch
 ):

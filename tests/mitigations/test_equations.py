@@ -11,7 +11,6 @@ from torch.distributions import Normal, kl_divergence
 from tests.helpers import tiny_trainer
 from tests.objectives import test_losses
 from trl_crl.mitigations import EWC, L2, MAS, ModelReplay
-from trl_crl.mitigations.outputs import at_steps
 
 NETWORKS = ("encoder", "actor", "critic")
 SLOTS, RADIUS = torch.arange(4), test_losses.RADIUS
@@ -38,7 +37,7 @@ def output(agent, network, episode, time, embedding=None):
         return Normal(loc, log_std.exp())
     inputs = {"observation": observation, "action": episode[time]["action"]}
     inputs["critic_embedding"] = embedding.expand(2, -1)
-    return Normal(agent.sac.q_values(TensorDict(inputs)).flatten(), 1.0)
+    return Normal(agent.algorithm.loss_module.q_values(TensorDict(inputs)).flatten(), 1.0)
 
 
 @pytest.mark.parametrize("kind", [L2, EWC, MAS])
@@ -66,7 +65,7 @@ def test_mas_measures_the_mean_absolute_gradient_of_the_squared_output(network):
     own = parameters(agent, network)
     squares = [output(agent, network, episodes[i], t).mean.square().sum() for i, t in enumerate(times)]
     expected = sum(flat(torch.autograd.grad(one, own, materialize_grads=True)).abs() for one in squares)
-    batch = at_steps(agent, episodes, torch.tensor(times).unsqueeze(-1))
+    batch = agent.at_steps(episodes, torch.tensor(times).unsqueeze(-1))
     measured = MAS(agent, 1.0).measure(agent, batch, network, torch.Generator())
     torch.testing.assert_close(measured, expected / expected.mean(), rtol=1e-3, atol=1e-4)
 
@@ -84,7 +83,7 @@ def test_ewc_estimates_the_gaussians_fisher_information(network, monkeypatch):
         for term in terms
         if term.requires_grad
     )
-    batch = at_steps(agent, learner.buffer[:1].expand(36, -1), torch.full((36, 1), 2))
+    batch = agent.at_steps(learner.buffer[:1].expand(36, -1), torch.full((36, 1), 2))
     monkeypatch.setattr(torch, "randn", lambda *_, **__: torch.cartesian_prod(points, points).unsqueeze(1))
     measured = EWC(agent, 1.0).measure(agent, batch, network, torch.Generator().manual_seed(0))
     torch.testing.assert_close(measured, exact / exact.mean(), rtol=1e-3, atol=1e-4)
@@ -106,7 +105,6 @@ def test_importance_accumulates(kind, expected, monkeypatch):
 def test_distillation_is_the_divergence_from_what_was_recorded(network):
     settings = (
         "agent=srd",
-        "agent.sample_embedding=false",
         "mitigation=distil_policy",
         f"mitigation.distil_policy.networks=[{network}]",
         "mitigation.distil_policy.weight=2",
@@ -145,7 +143,7 @@ def rehearsal():
 
 def predicted(agent, name, observation, action, borrowed):
     own = borrowed[("reward", "transition").index(name)]
-    return agent.dynamics.heads[name].mlp(observation, action, own).chunk(2)[0].detach()
+    return agent.objectives["dynamics"].heads[name].mlp(observation, action, own).chunk(2)[0].detach()
 
 
 @pytest.mark.parametrize("imagine", [False, True])
@@ -168,7 +166,7 @@ def test_model_replay_is_sac_on_relabelled_steps(network, term, imagine):
             )
     before = copy.deepcopy(batch.steps.detach())
     torch.testing.assert_close(
-        ModelReplay(agent, 0.5, [network], imagine)(agent, batch), 0.5 * agent.sac(steps)[term]
+        ModelReplay(agent, 0.5, [network], imagine)(agent, batch), 0.5 * agent.algorithm(steps)[term]
     )
     assert (batch.steps == before).all(), "other losses read the same batch"
 
@@ -184,3 +182,14 @@ def test_model_replay_teaches_the_encoder_to_recognise_relabelled_histories():
     torch.testing.assert_close(
         ModelReplay(agent, 1.0, ["encoder"])(agent, batch), torch.stack(misses).mean(), rtol=1e-3, atol=0
     )
+
+
+@pytest.mark.parametrize("name", ["rd", "srd", "3rl"])
+@pytest.mark.parametrize("mitigation", ["distil_policy", "distil_embedding"])
+def test_distillation_is_zero_while_the_weights_are_unchanged(name, mitigation):
+    learner = tiny_trainer(f"agent={name}", f"mitigation={mitigation}", "replay.beta=0").learner
+    learner.mitigations[mitigation].consolidate(learner.agent, learner.buffer, SLOTS)
+    batch = learner.sample(1)[0]
+    assert batch["sac", "steps", f"{mitigation}_record"].any()
+    term = learner.agent.losses(batch, learner.mitigations)[0][f"loss_mitigation_{mitigation}"]
+    assert term.abs() < 1e-7

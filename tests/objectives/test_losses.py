@@ -70,7 +70,7 @@ def reference_terms(name, agent, episode, time, noise):
         return torch.cat(
             [
                 functional_call(
-                    agent.sac.qvalue_network.mlp,
+                    agent.algorithm.loss_module.qvalue_network.mlp,
                     {key: weight[twin] for key, weight in stacked.items()},
                     (observation, action / ACTION_SCALE, embedding(of_critics[twin], steps, encoder)),
                 )
@@ -79,7 +79,7 @@ def reference_terms(name, agent, episode, time, noise):
         )
 
     next_action, next_log_prob = act(later, time + 1, noise["next_action"])
-    lagging = agent.target_encoder if name in ("3rl", "hybrid") else agent.encoder
+    lagging = agent.conditioner.target_encoder if name in ("3rl", "hybrid") else agent.encoder
     target = reward + GAMMA * (
         values("target_critic", later, next_action, time + 1, lagging).min() - ALPHA * next_log_prob
     )
@@ -87,13 +87,14 @@ def reference_terms(name, agent, episode, time, noise):
     terms = {
         "loss_qvalue": (values("critic", now, step["action"], time) - target).square().sum(),
         "loss_actor": ALPHA * log_prob - values("critic", now, action, time).min(),
-        "loss_alpha": -agent.sac.log_alpha * (log_prob - 2),
+        "loss_alpha": -agent.algorithm.loss_module.log_alpha * (log_prob - 2),
     }
     for head, copies in of_heads.items():
         shortest = 2 if name == "retain" else 0
         prefix = shortest + int(noise["prefix"] * (agent.context - shortest + 1))
         mean, spread = (
-            agent.dynamics.heads[head]
+            agent.objectives["dynamics"]
+            .heads[head]
             .mlp(now, step["action"] / ACTION_SCALE, embedding(copies, prefix))
             .chunk(2)
         )
@@ -103,7 +104,7 @@ def reference_terms(name, agent, episode, time, noise):
             continue
         belief = posterior(agent.encoder, episode, prefix)
         divergence = kl_divergence(Normal(belief.mean, belief.log_std.exp()), Normal(0, 1)).sum()
-        terms["loss_kl"] = agent.dynamics.kl_weight * divergence
+        terms["loss_kl"] = agent.objectives["dynamics"].kl_weight * divergence
     return terms
 
 

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from tests.helpers import AGENTS, EVERY_MITIGATION, TINY, results, stored_files, tiny_config
+from trl_crl.agents import Dynamics
 from trl_crl.api import train_config
 from trl_crl.errors import Interrupted, RunError
-from trl_crl.objectives import DynamicsLoss
 from trl_crl.runs import directory
 from trl_crl.runs.checkpoints import Checkpoints
 from trl_crl.training import Trainer
@@ -60,7 +60,7 @@ def crashed(tmp_path_factory):
 
 @pytest.fixture
 def unfinished(crashed, tmp_path):
-    """A run with checkpoints at episodes 6 and 10, and rows up to 12."""
+    """A run with checkpoints at episodes 6 and 9, and rows up to 12."""
     return shutil.copytree(crashed, tmp_path / "run")
 
 
@@ -76,7 +76,7 @@ def unfinished(crashed, tmp_path):
 )
 def test_crashed_and_resumed_repeatedly_equals_left_alone(overrides, tmp_path):
     train(tmp_path / "alone", *overrides)
-    for episode in (4, 12, 18):
+    for episode in (3, 12, 18):
         crash(tmp_path / "resumed", episode, *overrides)
     train(tmp_path / "resumed", *overrides)
     assert results(tmp_path / "resumed") == results(tmp_path / "alone")
@@ -93,10 +93,10 @@ def test_one_seed_gives_one_run_however_often_it_is_evaluated(name, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_stops(number, whole, tmp_path):
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted, match="Saved at episode 10"):
-        after_round(patch, 10, lambda: [signal.raise_signal(sent) for sent in (number, signal.SIGTERM)])
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interrupted, match="Saved at episode 9"):
+        after_round(patch, 9, lambda: [signal.raise_signal(sent) for sent in (number, signal.SIGTERM)])
         train(tmp_path, checkpoint_seconds=1000)
-    assert Checkpoints(tmp_path / "checkpoints").load()["episode"] == 10
+    assert Checkpoints(tmp_path / "checkpoints").load()["clock"]["episode"] == 9
     assert results(train(tmp_path).run_dir) == whole
 
 
@@ -147,7 +147,7 @@ def test_resuming_or_skipping_under_other_code_is_said(unfinished, monkeypatch, 
     first, second = json.loads((unfinished / "run.json").read_text())["launches"]
     assert first["code"] != second["code"]
     assert (second["episode"], second["precision"], second["versions"]["torch"]) == (
-        10,
+        9,
         "fp32",
         torch.__version__.split("+")[0],
     )
@@ -176,13 +176,13 @@ def test_with_every_checkpoint_damaged_nothing_is_overwritten(unfinished):
 
 
 def test_a_non_finite_loss_is_named_and_not_saved(unfinished, whole):
-    before, forward = stored_files(unfinished / "checkpoints"), DynamicsLoss.forward
+    before, forward = stored_files(unfinished / "checkpoints"), Dynamics.forward
     with (
         pytest.MonkeyPatch.context() as patch,
         pytest.raises(RunError, match="Stopped: loss_reward became non-finite"),
     ):
         patch.setattr(
-            DynamicsLoss,
+            Dynamics,
             "forward",
             lambda *inputs: (terms := forward(*inputs)).set("loss_reward", terms["loss_reward"] / 0),
         )
@@ -206,6 +206,10 @@ def test_a_full_disk_leaves_the_last_checkpoint(unfinished, whole):
 
 def test_rows_and_updates_follow_the_schedule(whole):
     header, *rows = whole["episodes.csv"].decode().splitlines()
-    assert header == whole["evaluation.csv"].decode().splitlines()[0] == "episode,task,error,return"
+    assert (
+        header
+        == whole["evaluation.csv"].decode().splitlines()[0]
+        == "episode,task,error,return,length,env_steps"
+    )
     assert [row.split(",")[:2] for row in rows] == [[str(i + 1), str(i // 6)] for i in range(18)]
     assert "train.updates_per_episode=0.5" in TINY and json.loads(whole["summary.json"])["updates"] == 9

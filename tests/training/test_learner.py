@@ -1,3 +1,4 @@
+import functools
 import logging
 
 import pytest
@@ -8,6 +9,7 @@ from torchrl.data import LazyTensorStorage
 from tests.helpers import AGENTS, EVERY_MITIGATION, needs_cuda, tiny_trainer
 from trl_crl import compiler
 from trl_crl.agents import Agent, Policy
+from trl_crl.algorithms import SAC
 from trl_crl.replay import EpisodeBuffer
 from trl_crl.training import Learner
 
@@ -47,9 +49,11 @@ def test_with_constant_reward_values_bootstrap_through_time_outs_only(terminated
     )
     buffer = EpisodeBuffer(storage=LazyTensorStorage(64))
     buffer.extend(episodes)
-    agent = Agent(1, 1, hidden=[16], gamma=0.5, alpha_init=1e-8)
+    agent = Agent(1, 1, hidden=[16], algorithm=functools.partial(SAC, gamma=0.5, alpha_init=1e-8))
     Learner(agent, buffer, torch.Generator(), batch_size=32, lr=0.02, tau=0.5, compile=False).update(150)
-    assert agent.sac.q_values(episodes).flatten().tolist() == pytest.approx([value] * 128, abs=0.15)
+    assert agent.algorithm.loss_module.q_values(episodes).flatten().tolist() == pytest.approx(
+        [value] * 128, abs=0.15
+    )
 
 
 def assert_compiled_equals_eager(*settings, tolerance=1e-4):
@@ -124,7 +128,7 @@ def test_one_compilation_serves_later_tasks_seeds_and_rates(monkeypatch):
     monkeypatch.setattr(compiler, "_trace", lambda *_: pytest.fail("traced again"))
     trainer.collect()
     batches = trainer.learner.sample(2)
-    assert set(batches["sac", "index"].flatten().tolist()) == {8, 9}, "only the newest episodes"
+    assert set(batches["sac", "index"].flatten().tolist()) == {7, 8}, "only the newest episodes"
     batches["sac"][1] = batches["sac"][0]
     first, second = trainer.learner.learn(batches)["loss_actor"]
     assert first != second, "only the noise differs"
@@ -152,7 +156,7 @@ def test_td_errors_become_priorities():
 def test_no_code_assumes_the_cpu():
     """On the meta device, any tensor that is made on the CPU by mistake is an error."""
     trainer = tiny_trainer("agent=srd")
-    first_step = trainer.policy(trainer.env.reset())
+    first_step = trainer.collector.policy(trainer.collector.env.reset())
     batch, agent = trainer.learner.sample(1)[0].to("meta"), trainer.learner.agent.to("meta")
     assert agent.losses(batch)[0]["loss_actor"].is_meta
     assert Policy(agent)(first_step.to("meta"))["action"].is_meta

@@ -1,9 +1,26 @@
-"""One SAC, and the wiring of encoders that makes it each of the paper's agents."""
+"""An agent is a conditioner, an algorithm and further objectives. Its wiring makes it each of the paper's."""
 
 from trl_crl.agents.agent import Agent, Conditioned
+from trl_crl.agents.conditioners import Conditioner, EncodedHistory, GivenTask
+from trl_crl.agents.dynamics import Dynamics
 from trl_crl.agents.exploration import Exploration, Openings
 from trl_crl.agents.policy import Policy
 from trl_crl.agents.scaling import Scaling
 from trl_crl.agents.wiring import Role, Wiring
+from trl_crl.hooks import Hooks
 
-__all__ = ["Agent", "Conditioned", "Exploration", "Openings", "Policy", "Role", "Scaling", "Wiring"]
+__all__ = [
+    "Agent",
+    "Conditioned",
+    "Conditioner",
+    "Dynamics",
+    "EncodedHistory",
+    "Exploration",
+    "GivenTask",
+    "Hooks",
+    "Openings",
+    "Policy",
+    "Role",
+    "Scaling",
+    "Wiring",
+]

@@ -22,7 +22,8 @@ class Scaling(nn.Module):
         task: float = 1.0,
     ) -> None:
         super().__init__()
-        self.register_buffer("observation_gain", 1 / torch.tensor(observation, dtype=torch.float32))
+        gain = 1 / torch.tensor(observation, dtype=torch.float32)
+        self.register_buffer("observation_gain", gain, persistent=False)
         self.action, self.reward, self.task = action, reward, task
 
     def observe(self, observation: Tensor) -> Tensor:

@@ -1,11 +1,15 @@
 """Makes what differs between episodes, at the same step, large enough for an encoder to see."""
 
+from typing import Any
+
 import torch
 from tensordict import TensorDictBase
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from trl_crl.modules.encoder import TRANSITION_KEYS
+from trl_crl.agents.readers import Reader
+from trl_crl.modules.encoder import ALL, TRANSITION_KEYS, Posterior
+from trl_crl.modules.state import State
 
 
 class Standardiser(nn.Module):
@@ -27,7 +31,7 @@ class Standardiser(nn.Module):
             self.register_buffer(name, torch.full((steps, sum(self._sizes)), start))
 
     def observe(self, episodes: TensorDictBase) -> None:
-        """Take episodes [N, T] into account, by Welford's update."""
+        """Take scaled episodes [N, T] into account, by Welford's update."""
         early = episodes[:, : len(self.count)]
         values = _changes(*_parts(early))
         real = early.get("mask", values.new_ones(early.shape)).unsqueeze(-1)
@@ -47,6 +51,28 @@ class Standardiser(nn.Module):
         for key, value in zip(TRANSITION_KEYS, values, strict=True):
             early[key] = value
         return early
+
+
+class Standardised:
+    """A reader that reads through a `Standardiser`."""
+
+    def __init__(self, reader: Reader, standardiser: Standardiser) -> None:
+        self.reader, self.standardiser = reader, standardiser
+
+    def initial_state(self, count: int) -> State:
+        return self.reader.initial_state(count), torch.zeros(count, dtype=torch.int64), torch.zeros(count, 1)
+
+    def step(self, state: Any, *transition: Tensor) -> State:
+        inner, count, earlier_reward = state
+        step = count.clamp(max=len(self.standardiser.count) - 1)
+        standardised = self.standardiser.transition(step, earlier_reward, *transition)
+        return self.reader.step(inner, *standardised), count + 1, transition[2]
+
+    def read(self, state: Any) -> Posterior:
+        return self.reader.read(state[0])
+
+    def posteriors(self, episodes: TensorDictBase, copies: slice = ALL) -> Posterior:
+        return self.reader.posteriors(self.standardiser(episodes), copies)
 
 
 def _parts(episodes: TensorDictBase) -> list[Tensor]:

@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from tensordict import TensorDictBase
 from torch import Tensor
 
-from trl_crl.modules.critic import TWINS
-
-Network = Literal["actor", "critic", "reward", "transition"]
+from trl_crl.modules.layout import Network
 
 
 @dataclass(frozen=True)
 class Role:
     """One encoder. Its embedding goes to the networks in `feeds`; only those in `trained_by` train it.
 
-    With `per_critic`, each of the twin critics has its own copy.
+    With `per_critic`, each critic has its own copy.
     """
 
     feeds: tuple[Network, ...]
@@ -36,11 +33,12 @@ class Role:
 class Wiring:
     """Lays roles out as the copies of one stacked encoder, and routes their embeddings [..., G, E]."""
 
-    def __init__(self, roles: Sequence[Role] = ()) -> None:
+    def __init__(self, roles: Sequence[Role] = (), critics: int = 2) -> None:
         # Copies that the critics train come first, so that one slice selects those that need a target.
         ordered = sorted(roles, key=lambda role: "critic" not in role.trained_by)
-        self.copies = [(role, twin) for role in ordered for twin in range(TWINS if role.per_critic else 1)]
+        self.copies = [(role, twin) for role in ordered for twin in range(critics if role.per_critic else 1)]
         self.tracked = sum("critic" in role.trained_by for role, _ in self.copies)
+        self.critics = critics
 
     def feeding(self, network: Network, twin: int = 0) -> list[int]:
         return [
@@ -60,5 +58,5 @@ class Wiring:
     def write(self, steps: TensorDictBase, for_actor: Tensor, for_critics: Tensor) -> None:
         """Set the entries from which the actor and the critics read their embeddings."""
         steps["embedding"] = self.route(for_actor, "actor")
-        rows = [self.route(for_critics, "critic", twin) for twin in range(TWINS)]
+        rows = [self.route(for_critics, "critic", twin) for twin in range(self.critics)]
         steps["critic_embedding"] = torch.stack(rows, -2)

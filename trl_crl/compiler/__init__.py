@@ -76,8 +76,7 @@ class Compiled:
     it is traced, so reading a tensor's value into Python, as a branch does, is a `RunError`.
     """
 
-    def __init__(self, function: Callable[..., Tensors], state: Tensors = ()) -> None:
-        del state  # The trace finds it.
+    def __init__(self, function: Callable[..., Tensors]) -> None:
         self._function = function
         self._builds: dict[tuple[Any, ...], Run] = {}
         self._addresses: list[tuple[Tensor, int]] = []

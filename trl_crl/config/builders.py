@@ -1,37 +1,41 @@
 """Builds the objects that a config describes. Nothing below this module sees a config."""
 
-import functools
+import logging
 import math
 from contextlib import ExitStack, closing
-from typing import Literal
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 import torch
-from torchrl.data import LazyMemmapStorage, LazyTensorStorage
 from torchrl.data.replay_buffers import Sampler
 from torchrl.envs import EnvBase
 
-from trl_crl.agents import Agent, Exploration, Policy, Role, Scaling
+from trl_crl.agents import Agent, Dynamics, EncodedHistory, Exploration, GivenTask, Policy, Role, Scaling
+from trl_crl.algorithms import Algorithm
 from trl_crl.config.parts import blaming, build, locate
-from trl_crl.config.schema import Config
+from trl_crl.config.schema import Config, Part
 from trl_crl.envs import Schedule, TaskEnv, as_task_env
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
 from trl_crl.hardware import has_fast_bf16
 from trl_crl.mitigations import Mitigation
 from trl_crl.randomness import seeded
-from trl_crl.replay import EpisodeBuffer
+from trl_crl.replay import EpisodeBuffer, EpisodeStorage
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.monitors import ExternalLogger, Monitor, Progress
-from trl_crl.training import Learner, Trainer
+from trl_crl.training import Clock, EpisodeCollector, Learner, Optimiser, Trainer
 from trl_crl.training.assessor import Assessor
+from trl_crl.training.clock import round_size
 
 # Below this width, the casts to and from bf16 outweigh the products that they speed up.
 BF16_MIN_WIDTH = 128
 # The most simulators that an evaluation keeps of an env that is not natively batched.
 MOST_COPIES = 32
-STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation", "envs", "evaluation")
+STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation", "envs", "evaluation", "parts")
+log = logging.getLogger(__name__)
 
 
 def stream_seed(config: Config, stream: str) -> int:
@@ -88,35 +92,46 @@ def make_schedule(config: Config) -> Schedule:
     return build(config.schedule, "schedule", goal_radius=config.env.goal_radius, seed=seed)
 
 
+def schedule_of_run(config: Config, run_dir: Path) -> Schedule:
+    """The schedule, with its tasks numbered as the run's tables have them."""
+    schedule, file = make_schedule(config), run_dir / "tasks.csv"
+    listed = file.read_bytes().count(b"\n") - 1 if file.is_file() else 0
+    return schedule.unmerged() if listed > len(schedule.goals) else schedule
+
+
 def task_scale(config: Config) -> float:
     """The typical size of a goal."""
     return config.env.goal_radius or float(make_schedule(config).goals.norm(dim=-1).max()) or 1.0
 
 
-def make_exploration(config: Config) -> Exploration:
-    return build(config.exploration, "exploration", after=config.agent.scout_steps)
+def make_exploration(config: Config, env: TaskEnv) -> Exploration:
+    return build(config.exploration, "exploration", after=config.agent.scout_steps, discrete=env.discrete)
 
 
 def replay_episodes(config: Config, schedule: Schedule) -> int:
-    capacity = config.replay.capacity
-    return min(schedule.episodes, math.ceil(capacity / config.env.horizon)) if capacity else schedule.episodes
+    """The most episodes that replay can come to hold, which is when each has one step."""
+    steps = config.schedule.steps_per_task
+    played = steps * len(schedule.order) + config.train.num_envs if steps else schedule.episodes
+    return min(played, config.replay.capacity or played)
 
 
 def make_buffer(config: Config, episodes: int, generator: torch.Generator) -> EpisodeBuffer:
-    replay = config.replay
+    replay, horizon = config.replay, config.env.horizon
 
     def sampler(beta: float) -> Sampler:
-        return build(replay, "replay", beta=beta, horizon=config.env.horizon, items=episodes)
+        return build(replay, "replay", beta=beta, horizon=horizon, items=episodes)
 
-    in_memory = replay.storage == "memory"
-    return EpisodeBuffer(
-        storage=LazyTensorStorage(episodes, device=config.device)
-        if in_memory
-        else LazyMemmapStorage(episodes),
+    buffer = EpisodeBuffer(
+        storage=EpisodeStorage(
+            horizon, replay.capacity, device=config.device, memmap=replay.storage == "memmap"
+        ),
         sampler=sampler(replay.beta),
         loss_samplers={} if replay.dynamics_beta is None else {"dynamics": sampler(replay.dynamics_beta)},
         generator=generator,
     )
+    if buffer.is_prioritised and config.device != "cpu":
+        raise ConfigError(f"replay={replay.name} keeps its priorities on the CPU, and needs device=cpu.")
+    return buffer
 
 
 def make_roles(config: Config) -> list[Role]:
@@ -134,32 +149,66 @@ def make_roles(config: Config) -> list[Role]:
 
 
 def make_agent(config: Config, env: TaskEnv) -> Agent:
-    agent, (observations, actions) = config.agent, sizes(env)
+    agent, (observations, actions), roles = config.agent, sizes(env), make_roles(config)
     if isinstance(config.scaling.observation, list) and len(config.scaling.observation) != observations:
         raise ConfigError(f"scaling.observation must be one number, or {observations} of them.")
-    with torch.random.fork_rng(devices=[]), blaming("agent"):
-        torch.default_generator.manual_seed(stream_seed(config, "weights"))
+    conditioner: Any = partial(GivenTask, task_size=env.task_size) if agent.sees_task else None
+    if roles and not agent.sees_task:
+        conditioner = partial(
+            EncodedHistory,
+            make_encoder=partial(build, agent.encoder, "agent.encoder", context=config.context),
+            sliding=agent.encoder.sliding,
+            **agent.model_dump(include={"sample_embedding", "scout_steps", "standardise"}),
+        )
+    shared = config.sac.model_dump(exclude={"lr", "tau"})
+    modelled = any({"reward", "transition"} & set(role.feeds) for role in roles)
+    with seeded(stream_seed(config, "weights")), blaming("agent"):
         return Agent(
             observations,
             actions,
-            roles=make_roles(config),
-            make_encoder=functools.partial(build, agent.encoder, "agent.encoder"),
-            task_size=env.task_size if agent.sees_task else 0,
+            roles=roles,
             scaling=Scaling(**dict(config.scaling), task=task_scale(config)),
-            **dict(config.network),
-            **config.sac.model_dump(include={"gamma", "target_entropy", "alpha_init"}),
-            **agent.model_dump(
-                include={"kl_weight", "min_std", "sample_embedding", "scout_steps", "standardise"}
+            conditioner=conditioner,
+            algorithm=lambda layout: _built(
+                Algorithm, config.algorithm, "algorithm", layout=layout, **shared
             ),
+            objectives={"dynamics": partial(Dynamics, kl_weight=agent.kl_weight, min_std=agent.min_std)}
+            if modelled
+            else {},
+            discrete=env.discrete,
+            **dict(config.network),
         ).to(config.device)
 
 
-def make_mitigations(config: Config, agent: Agent) -> dict[str, Mitigation]:
-    seed = stream_seed(config, "mitigation")
-    return {
-        name: build(part, f"mitigation.{name}", agent=agent, seed=seed, key=name).to(config.device)
-        for name, part in config.mitigation.items()
-    }
+def make_learner(config: Config, agent: Agent, episodes: int) -> Learner:
+    """`episodes` is the most that its replay will hold."""
+    generator = torch.Generator(config.device).manual_seed(stream_seed(config, "training"))
+    with seeded(seed := stream_seed(config, "mitigation")):
+        mitigations = {
+            name: _built(Mitigation, part, f"mitigation.{name}", agent=agent, seed=seed, key=name).to(
+                config.device
+            )
+            for name, part in config.mitigation.items()
+        }
+    return Learner(
+        agent,
+        make_buffer(config, episodes, generator),
+        generator,
+        batch_size=config.train.batch_size,
+        steps_per_sample=config.train.steps_per_sample,
+        lr={"actor": config.sac.lr, "encoder": config.agent.encoder_lr or config.sac.lr},
+        tau=config.sac.tau,
+        optimiser=_built(Optimiser, config.optimiser, "optimiser"),
+        compile=config.compile,
+        precision=precision(config),
+        mitigations=mitigations,
+    )
+
+
+def _built(kind: Any, part: Part, section: str, /, **supplied: Any) -> Any:
+    if not isinstance(built := build(part, section, **supplied), kind):
+        raise ConfigError(f"{section}._target_ must build a {kind.__name__}, not {type(built).__name__}.")
+    return built
 
 
 def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
@@ -170,25 +219,19 @@ def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
 
 
 def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
-    run, schedule = RunDirectory(config.path), make_schedule(config)
-    if len(run.tables().get("tasks", "").splitlines()[1:]) > len(schedule.goals):
-        schedule = schedule.unmerged()
-    env, tasks = envs.enter_context(closing(make_env(config, config.train.num_envs))), len(schedule.goals)
+    run, schedule = RunDirectory(config.path), schedule_of_run(config, config.path)
+    train, clock = config.train, Clock(schedule, config.schedule.steps_per_task)
+    # A stored run goes on in the rounds that it began with.
+    as_given = clock.unit == "step" or run.began_in_format_1
+    num_envs = train.num_envs if as_given else round_size(train.num_envs, clock.per_task)
+    if num_envs < min(train.num_envs, clock.per_task):
+        log.info(
+            "Collecting %d episodes at once, so that rounds divide a task's %d.", num_envs, clock.per_task
+        )
+    env, tasks = envs.enter_context(closing(make_env(config, num_envs))), len(schedule.goals)
     agent = make_agent(config, env)
-    generator = torch.Generator(config.device).manual_seed(stream_seed(config, "training"))
-    learner = Learner(
-        agent,
-        make_buffer(config, replay_episodes(config, schedule), generator),
-        generator,
-        batch_size=config.train.batch_size,
-        steps_per_sample=config.train.steps_per_sample,
-        lr=dict.fromkeys(agent.parameter_groups(), config.sac.lr)
-        | {"encoder": config.agent.encoder_lr or config.sac.lr},
-        tau=config.sac.tau,
-        compile=config.compile,
-        precision=precision(config),
-        mitigations=make_mitigations(config, agent),
-    )
+    learner = make_learner(config, agent, replay_episodes(config, schedule))
+    policy = Policy(agent, generator=learner.generator, compile=learner.compiled)
 
     evaluation, diagnostics = config.evaluation, None
     if agent.encoder:
@@ -212,18 +255,19 @@ def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
     monitors: list[Monitor] = []
     if config.progress:
         label = f"{run.path}: " if in_sweep else ""
-        monitors.append(Progress(schedule.episodes, schedule.episodes_per_task, label, bar=not in_sweep))
+        monitors.append(Progress(len(schedule.order), clock.per_task, clock.unit, label, bar=not in_sweep))
     if config.logger != "none":
         monitors.append(ExternalLogger(config.logger, run.path, config.plain()))
+    per_step = train.updates_per_step or float(train.updates_per_episode is None)
     return Trainer(
-        env,
-        schedule,
+        EpisodeCollector(env, policy, make_exploration(config, env)),
+        clock,
         learner,
         assessor,
         run,
-        updates_per_episode=config.train.updates_per_episode,
-        exploration=make_exploration(config),
+        updates_per_episode=0.0 if per_step else train.updates_per_episode or 0.0,
+        updates_per_step=per_step,
         monitors=monitors,
         checkpoint_seconds=config.checkpoint_seconds,
-        seed=stream_seed(config, "envs"),
+        seeds=(stream_seed(config, "envs"), stream_seed(config, "parts")),
     )

@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 from trl_crl.errors import ConfigError
 
 # Top-level keys that hold settings for some runs only.
-TABLES = ("sweep", "rows", "tuned", "derived")
+TABLES = ("sweep", "rows", "tuned", "derived", "encoders")
 # What tells one choice of a group from another, and so never carries over.
 IDENTITY = ("name", "_target_", "shape")
 DELETED = object()  # The value of `~key`.

@@ -55,7 +55,7 @@ class Library:
         self.parse, self.read = functools.cache(self._parse), functools.cache(self._read)
         self._composed = functools.cache(self._compose)
         root = self.read(OURS / "config.yaml")
-        self.derived = root["derived"]
+        self.derived, self.encoders = root["derived"], root["encoders"]
         self._listed = {group for entry in root["defaults"] if isinstance(entry, dict) for group in entry}
 
     def _parse(self, override: str) -> Any:

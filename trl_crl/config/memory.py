@@ -1,19 +1,27 @@
 """Refuses sizes that cannot fit. The estimates are lower bounds, so nothing that fits is refused."""
 
 import itertools
+import math
 
 import psutil
 import torch
 
-from trl_crl.config.builders import replay_episodes, sizes
+from trl_crl.config.builders import sizes
 from trl_crl.config.schema import Config
 from trl_crl.envs import Schedule, TaskEnv
 from trl_crl.errors import ConfigError
+from trl_crl.evaluation import evaluate
 
-FLOAT_BYTES = 4
+FLOAT_BYTES, LONGEST_TRIAL = 4, 10_000
 
 
 def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
+    device = torch.device(config.device)
+    have = (
+        torch.cuda.get_device_properties(device).total_memory
+        if device.type == "cuda"
+        else psutil.virtual_memory().total
+    )
     observations, actions = sizes(env)
     transition = 2 * observations + actions + 1
     horizon, hidden, train, encoder = (
@@ -25,19 +33,31 @@ def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
     state = len(config.agent.encoders) * encoder.hidden
     weights = sum(a * b for a, b in itertools.pairwise([observations, *hidden]))
     episode = horizon * transition
-    # A save holds two more copies of the replay for a moment.
-    replay_copies = 3 if config.replay.storage == "memory" else 2
+    blocks, capacity = len(schedule.order), config.replay.capacity or math.inf
+    budget = config.schedule.steps_per_task
+    played = budget * blocks if budget else schedule.episodes * horizon
+    if (
+        not budget
+        and 2 * FLOAT_BYTES * min(played, capacity) * transition > have
+        and horizon <= LONGEST_TRIAL
+    ):
+        played = schedule.episodes * int(
+            evaluate(env, None, schedule.goals[:1]).lengths
+        )  # Episodes may end early.
+    read = config.context * (2 * train.steps_per_sample if encoder.sliding else 1)
     floats = {
-        "replay.capacity (or schedule.episodes_per_task)": replay_copies
-        * replay_episodes(config, schedule)
-        * horizon
-        * transition,
-        # Three networks, each with a gradient, two moments and a learning rate.
-        "network.hidden": 15 * weights,
+        # Growing holds the old columns beside the new for a moment.
+        "replay.capacity (or schedule.episodes_per_task)": 2
+        * min(played, capacity)
+        * transition
+        * (config.replay.storage == "memory"),
+        # The actor and each critic have a gradient, two moments and a learning rate.
+        "network.hidden" if config.network.critics < 100 else "network.critics": 5
+        * (1 + config.network.critics)
+        * weights,
         "agent.encoder.hidden": 20 * state * encoder.hidden,
         "agent.encoder.embedding": 5 * state * encoder.embedding,
-        "train.batch_size": train.batch_size
-        * (6 * sum(hidden) + 8 * state * encoder.context // train.steps_per_sample),
+        "train.batch_size": train.batch_size * (6 * sum(hidden) + 8 * state * read // train.steps_per_sample),
         "train.num_envs (or env.horizon)": 2 * train.num_envs * episode,
         "schedule.tasks (or evaluation.episodes)": 2
         * len(schedule.goals)
@@ -46,15 +66,9 @@ def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
         "evaluation.diagnostic_episodes": 4
         * len(schedule.goals)
         * config.evaluation.diagnostic_episodes
-        * encoder.context
+        * config.context
         * state,
     }
-    device = torch.device(config.device)
-    have = (
-        torch.cuda.get_device_properties(device).total_memory
-        if device.type == "cuda"
-        else psutil.virtual_memory().total
-    )
     need = FLOAT_BYTES * sum(floats.values())
     if need > have:
         key = max(floats, key=floats.__getitem__)

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from trl_crl.config import studies
 from trl_crl.config.files import choosing, file_layers
 from trl_crl.config.layers import Layer, chosen, explaining, last, merged
-from trl_crl.config.library import Library
+from trl_crl.config.library import Library, matching
 from trl_crl.errors import ConfigError
 
 setup_globals()
@@ -86,12 +86,22 @@ def _job(given: list[Layer], library: Library, in_study: bool) -> Job:
     groups = [*ours, *derived, *yours]
     _check_labels(given[-1], choices, groups, library)
     given = [layer.before(given[place + 1 :], groups) for place, layer in enumerate(given)]
-    layers = [*ours, *_tuned([*groups, *given]), *derived, *yours, *given]
+    layers = [*ours, *_tuned([*groups, *given]), *derived, *yours, *_with_encoders(given, library)]
     config = merged(layers, OmegaConf.create())
-    for key in ("variant", "hydra", "hydra/launcher"):
+    for key in ("variant", "encoder", "hydra", "hydra/launcher"):
         config.pop(key, None)
     config.agent.pop("tuned_as", None)
     return Job(layers, config, in_study)
+
+
+def _with_encoders(layers: list[Layer], library: Library) -> Iterator[Layer]:
+    for layer in layers:
+        if "encoder" in layer.values:
+            name = matching(str(layer.values["encoder"]), list(library.encoders), "encoder")
+            yield Layer(
+                layer.source, {"agent.encoder.name": name, "agent.encoder._target_": library.encoders[name]}
+            )
+        yield layer
 
 
 def _tuned(layers: list[Layer]) -> Iterator[Layer]:

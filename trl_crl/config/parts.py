@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     import torch
 
     from trl_crl.agents import Agent
+    from trl_crl.modules import Layout
 
 # What a stored config may name without the user's leave. Nothing in these touches files or processes.
-SAFE_MODULES = tuple(f"trl_crl.{name}." for name in ("agents", "envs", "mitigations", "modules", "replay"))
+SAFE_PACKAGES = ("agents", "algorithms", "envs", "mitigations", "modules", "replay", "training.optimiser")
 
 
 class Context(TypedDict, total=False):
@@ -39,11 +40,17 @@ class Context(TypedDict, total=False):
     observations: int
     actions: int
     copies: int
+    # For an algorithm: the agent's sizes, and the settings under `sac`.
+    layout: "Layout"
+    gamma: float
+    target_entropy: float | None
+    alpha_init: float
     # For a sampler.
-    items: int  # The buffer's capacity, in episodes.
+    items: int  # The most episodes that the buffer can hold.
     rest: Any  # The sampler of what is not recent, which one mixture hands to another.
     # For exploration.
     after: int  # Steps of scouting.
+    discrete: bool
     # For a mitigation.
     agent: "Agent"
     key: str  # Its name among the mitigations.
@@ -66,7 +73,8 @@ def locate(part: Part, key: str, allowed: tuple[str, ...] | None = None) -> Call
 
 
 def _imported(path: str, key: str, allowed: tuple[str, ...] | None) -> Callable[..., Any]:
-    prefixes = ("",) if allowed is None else (*SAFE_MODULES, *(f"{module}." for module in allowed))
+    ours = [f"trl_crl.{name}" for name in SAFE_PACKAGES]
+    prefixes = ("",) if allowed is None else tuple(f"{name}." for name in (*ours, *allowed))
     refusal = ConfigError(
         f"{key} is {path}, which is not a part of trl_crl: importing it would run its code.\n"
         "If you trust it, name its module with --allow (allow=[...] from Python)."

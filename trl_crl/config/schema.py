@@ -45,6 +45,14 @@ class EnvConfig(Part):
     )
 
 
+class ScheduleConfig(Part):
+    steps_per_task: Count | None = about("env steps of each task, in place of episodes_per_task; or null")
+
+
+class OptimiserConfig(Part):
+    max_norm: Positive | None = about("the length to which each network's gradient is clipped; null does not")
+
+
 class ReplayConfig(Part):
     beta: Share = about("share of each batch from recent data, 0 to 1")
     recent: Count = about("size of the recency window (or its half-life), in transitions")
@@ -56,8 +64,9 @@ class ReplayConfig(Part):
 
 
 class EncoderConfig(Part):
-    context: Count = about("the paper's K: how many first steps of an episode are read, at most the horizon")
-    hidden: Count = about("units of the GRU and of the layer after it")
+    context: Count | None = about("the paper's K: how many steps are read, at most the horizon; null is all")
+    sliding: bool = about("whether those are the episode's latest steps, or its first")
+    hidden: Count = about("units of the encoder and of the layer after it")
     embedding: Count = about("size of each encoder's embedding")
     variational: bool = about("whether the embedding is a Gaussian or a point")
 
@@ -75,7 +84,7 @@ class AgentConfig(Section):
         "the encoders by name, each with feeds, trained_by and per_critic"
     )
     encoder: EncoderConfig = about("settings that all its encoders share")
-    encoder_lr: Positive | None = about("Adam's learning rate for the encoders, above 0; null is sac.lr")
+    encoder_lr: Positive | None = about("the learning rate for the encoders, above 0; null is sac.lr")
     kl_weight: float = about("weight of the KL term, at least 0", ge=0)
     min_std: Positive = about("least standard deviation of the dynamics heads, in scaled units")
     sample_embedding: bool = about("whether SAC gets samples of a variational embedding, or its mean")
@@ -98,21 +107,31 @@ class NetworkConfig(Section):
         "widths of the actor, critics and dynamics heads, such as [256,256]", min_length=1
     )
     layer_norm: bool = about("whether each hidden layer is normalised")
+    critics: Count = about("how many critics there are; targets take the lowest")
 
 
 class SACConfig(Section):
     gamma: float = about("discount, at least 0 and below 1", ge=0, lt=1)
     tau: float = about("Polyak step of the targets at each update, above 0 and at most 1", gt=0, le=1)
-    lr: Positive = about("Adam's learning rate, above 0")
+    lr: Positive = about("the learning rate, above 0")
     alpha_init: Positive = about("the first temperature, above 0")
-    target_entropy: float | None = about("in nats; null is minus the number of action dimensions")
+    target_entropy: float | None = about(
+        "in nats; null is minus the action's size, or half of log(choices) if discrete"
+    )
 
 
 class TrainConfig(Section):
     batch_size: Count = about("transitions in an update, at least 1")
     steps_per_sample: Count = about("transitions that a recurrent agent takes from each sampled episode")
-    updates_per_episode: Positive = about("updates for each collected episode, above 0")
-    num_envs: Count = about("episodes collected at once, at least 1")
+    updates_per_episode: Positive | None = about(
+        "updates for each episode, above 0; null is one for each step"
+    )
+    updates_per_step: Positive | None = about(
+        "updates for each env step, in place of updates_per_episode; or null"
+    )
+    num_envs: Count = about(
+        "most episodes collected at once; fewer if that makes them divide a task's episodes"
+    )
 
 
 class EvaluationConfig(Section):
@@ -125,13 +144,15 @@ class EvaluationConfig(Section):
 class Config(Section):
     seed: int = about("a whole number from 0 to 2^32 - 1", ge=0, lt=2**32)
     env: EnvConfig
-    schedule: Part
+    schedule: ScheduleConfig
     agent: AgentConfig
     replay: ReplayConfig
     exploration: Part
     mitigation: dict[str, Part] = about("the mitigations in use, by name")
     scaling: ScalingConfig
     network: NetworkConfig
+    algorithm: Part
+    optimiser: OptimiserConfig
     sac: SACConfig
     train: TrainConfig
     evaluation: EvaluationConfig
@@ -151,6 +172,10 @@ class Config(Section):
 
     def plain(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)
+
+    @property
+    def context(self) -> int:
+        return self.agent.encoder.context or self.env.horizon
 
     @property
     def path(self) -> Path:

@@ -52,7 +52,7 @@ def _check_agreement(config: Config) -> None:
     horizon, train, capacity = config.env.horizon, config.train, config.replay.capacity
     if config.agent.encoders:
         limited = {
-            "agent.encoder.context": config.agent.encoder.context,
+            "agent.encoder.context": config.context,
             "agent.scout_steps": config.agent.scout_steps,
             "train.steps_per_sample": train.steps_per_sample,
         }
@@ -66,6 +66,15 @@ def _check_agreement(config: Config) -> None:
                 f"train.batch_size={train.batch_size} must be a multiple of "
                 f"train.steps_per_sample={train.steps_per_sample}."
             )
+    else:
+        for key in ("scout_steps", "standardise"):
+            if getattr(config.agent, key):
+                raise ConfigError(f"agent.{key} needs an encoder.")
+    if (budget := config.schedule.steps_per_task) is not None and budget < train.num_envs * horizon:
+        raise ConfigError(
+            f"schedule.steps_per_task={budget} must be at least one round of episodes, "
+            f"train.num_envs × env.horizon = {train.num_envs * horizon}."
+        )
     if config.replay.storage == "memmap" and config.device != "cpu":
         raise ConfigError(f"replay.storage=memmap needs device=cpu; on {config.device} it accepts memory.")
     if capacity is not None and capacity < (least := train.num_envs * horizon):

@@ -15,7 +15,7 @@ import torch
 from trl_crl.config import builders
 from trl_crl.config.memory import check_memory
 from trl_crl.config.parts import blaming, checked_options
-from trl_crl.config.schema import Config
+from trl_crl.config.schema import Config, parts_of
 from trl_crl.config.typed import typed
 from trl_crl.envs import GoalEnv, TaskEnv
 from trl_crl.errors import ConfigError
@@ -30,11 +30,8 @@ def parse(settings: Mapping[str, Any], allowed: tuple[str, ...] | None = None) -
     """Typed settings. `allowed` marks them as untrusted, and lists the outside modules they may name."""
     config = typed(settings)
     plain = config.plain()
-    for key in ("env", "schedule", "replay", "exploration"):
-        plain[key] |= checked_options(getattr(config, key), key, allowed)
-    plain["agent"]["encoder"] |= checked_options(config.agent.encoder, "agent.encoder", allowed)
-    for name, part in config.mitigation.items():
-        plain["mitigation"][name] |= checked_options(part, f"mitigation.{name}", allowed)
+    for key, part in parts_of(config):
+        functools.reduce(dict.__getitem__, key.split("."), plain).update(checked_options(part, key, allowed))
     return typed(plain)
 
 
@@ -51,9 +48,8 @@ def validate(settings: Mapping[str, Any]) -> Config:
         with blaming("env"):
             env.reset()
         # Constructors know their own limits.
-        builders.make_exploration(config)
-        builders.make_buffer(config, 1, torch.Generator())
-        builders.make_mitigations(config, builders.make_agent(config, env))
+        builders.make_exploration(config, env)
+        builders.make_learner(config, builders.make_agent(config, env), 1)
     if not env.trusted:
         _try_once(config, schedule.goals)
     return config

@@ -38,14 +38,13 @@ def try_env(make: Callable[[int], TaskEnv], goals: Tensor) -> str | None:
         with closing(make(2)) as twin:
             if not _alike(reference, _play(twin, first, first)):
                 raise _refusal(UNSEEDED)
-        for goal in (first, *rivals[:1]):
-            _play(env, goal, goal, seed=1)
-            if not _alike(reference, _play(env, first, first)):
-                raise _refusal(CARRIES_STATE)
+        _play(env, first, (rivals or [first])[0], seed=1)
+        if not _alike(reference, _play(env, first, first)):
+            raise _refusal(CARRIES_STATE)
         if not rivals:
             return None
         for steps in (STEPS, LONG_STEPS) if env.horizon > STEPS else (STEPS,):
-            reference = _play(env, first, first, steps=steps)
+            reference = reference if steps == STEPS else _play(env, first, first, steps=steps)
             for rival in rivals if steps == STEPS else rivals[:1]:
                 if not _alike(reference, other := _play(env, rival, rival, steps=steps)):
                     if _swap_tasks(_play(env, first, rival, steps=steps), reference, other):

@@ -1,32 +1,28 @@
-"""What the learner and the trainer ask of a mitigation."""
+"""A part that joins any agent."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal
 
 import torch
-from tensordict import TensorDictBase
-from torch import Tensor, nn
+from torch import Tensor
 
-from trl_crl.agents import Agent, Conditioned
-from trl_crl.agents.wiring import Network
+from trl_crl.agents import Agent, Conditioned, Hooks
+from trl_crl.modules.layout import Network
 from trl_crl.replay import EpisodeBuffer
 
 Aim = Literal["encoder", "actor", "critic"]
 
 
-class Mitigation(nn.Module):
-    """Adds `weight` times `loss` to each update, for those of `networks` that the agent has.
-
-    `loss` is compiled with the update: it draws no random numbers, does not branch on a tensor's value, and
-    keeps its state in buffers that change in place. Those are saved in checkpoints.
-    """
+class Mitigation(Hooks):
+    """`Hooks` on any agent, aimed at those of `networks` that it has. `weight` multiplies its `loss`."""
 
     needs: ClassVar[tuple[Network, ...]] = ()  # Dynamics heads, which an agent without them is given.
-    sees_boundaries = False
     weight: Tensor
 
-    def __init__(self, agent: Agent, weight: float, networks: Sequence[Aim]) -> None:
+    def __init__(
+        self, agent: Agent, weight: float = 1.0, networks: Sequence[Aim] = ("encoder", "actor", "critic")
+    ) -> None:
         super().__init__()
         if weight < 0:
             raise ValueError(f"weight must be at least 0, not {weight}")
@@ -36,21 +32,17 @@ class Mitigation(nn.Module):
             raise ValueError(f"networks must include one that the agent has, not only {list(networks)}")
         self.register_buffer("weight", torch.tensor(float(weight)), persistent=False)
 
-    def forward(self, agent: Agent, batch: Conditioned) -> Tensor:
-        return self.weight * self.loss(agent, batch)
+    def forward(self, agent: Agent, batch: Conditioned) -> Tensor | Mapping[str, Tensor] | None:
+        loss = self.loss(agent, batch)
+        if isinstance(loss, Mapping):
+            return {
+                name: self.weight * term if name.startswith("loss_") else term for name, term in loss.items()
+            }
+        return None if loss is None else self.weight * loss
 
-    @abstractmethod
-    def loss(self, agent: Agent, batch: Conditioned) -> Tensor:
-        """The unweighted term, on the batch that SAC trains on."""
-
-    def before_storing(self, episodes: TensorDictBase) -> None:
-        """May add entries to new episodes [N, T], which then come back in batches."""
-
-    def after_round(self, agent: Agent, buffer: EpisodeBuffer, slots: Tensor, task_ends: bool) -> None:
-        """Called once the new episodes, stored at `slots`, have had their updates.
-
-        `task_ends` is False unless the mitigation's `sees_boundaries` is set.
-        """
+    def why_idle(self) -> str | None:
+        """Asked at the end of a run: why it never acted, if it did not."""
+        return None
 
 
 class PeriodicMitigation(Mitigation):
@@ -74,8 +66,19 @@ class PeriodicMitigation(Mitigation):
         self._pending += slots.tolist()
         before, self._episodes = self._episodes, self._episodes + len(slots)
         if task_ends if self.sees_boundaries else self._episodes // self.period > before // self.period:
-            self.consolidate(agent, buffer, slots.new_tensor(self._pending).unique())
+            pending = slots.new_tensor(self._pending).unique()
+            self.consolidate(agent, buffer, pending[buffer.holds(pending)])
             self._pending, self.consolidations = [], self.consolidations + 1
+
+    def why_idle(self) -> str | None:
+        # What is consolidated after the last round's updates changes nothing.
+        if self.consolidations > (not self._pending):
+            return None
+        return (
+            "the run had one task"
+            if self.sees_boundaries
+            else f"the run did not outlast period={self.period}"
+        )
 
     def get_extra_state(self) -> tuple[int, int, list[int]]:
         return self.consolidations, self._episodes, list(self._pending)

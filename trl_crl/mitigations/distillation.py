@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trl_crl.agents import Agent, Conditioned
 from trl_crl.mitigations.base import Aim, PeriodicMitigation
-from trl_crl.mitigations.outputs import at_steps, gaussian_output, output_size
+from trl_crl.mitigations.outputs import gaussian_output, on_mean_embeddings, output_size
 from trl_crl.replay import EpisodeBuffer
 
 
@@ -40,12 +40,12 @@ class Distillation(PeriodicMitigation):
         for some in slots.split(64):
             episodes = buffer.storage[some]
             every_step = torch.arange(episodes.shape[1], device=self.weight.device).expand(episodes.shape)
-            mean, log_std = self._outputs(agent, at_steps(agent, episodes, every_step))
+            mean, log_std = self._outputs(agent, agent.at_steps(episodes, every_step))
             buffer.overwrite(self._key, some, torch.cat([torch.ones_like(mean[..., :1]), mean, log_std], -1))
 
     def loss(self, agent: Agent, batch: Conditioned) -> Tensor:
         recorded, old_mean, old_log_std = batch.steps[self._key].split([1, self._size, self._size], -1)
-        mean, log_std = self._outputs(agent, batch)
+        mean, log_std = self._outputs(agent, on_mean_embeddings(agent, batch))
         narrowing = old_log_std - log_std
         distance = (old_mean - mean) * (-log_std).exp()
         divergence = 0.5 * ((2 * narrowing).exp() + distance * distance - 1) - narrowing

@@ -1,21 +1,21 @@
 """Rehearses earlier tasks in states where they were never met, through the agent's own models."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tensordict import TensorDictBase
 from torch import Tensor
 
 from trl_crl.agents import Agent, Conditioned
-from trl_crl.agents.wiring import Network
 from trl_crl.mitigations.base import Aim, Mitigation
-from trl_crl.modules import SquashedGaussian
+from trl_crl.modules.layout import Network
 
 
 class ModelReplay(Mitigation):
     """Each episode of a batch borrows the embedding of another, and the reward model relabels its steps.
 
     A batch holds its recent episodes first, so reversing it lends them the embeddings of old ones. The actor
-    and the critics take SAC's own losses on those steps. The encoder learns to give the borrowed embedding
+    and the critics take their usual losses on those steps. The encoder learns to give the borrowed embedding
     when it reads the relabelled history. With `imagine`, the actor chooses each action anew and the
     transition model says where it leads.
     """
@@ -44,13 +44,13 @@ class ModelReplay(Mitigation):
         borrowed = batch.posteriors.after(length).mean.flip(0).detach()
         terms = {}
         if "encoder" in self.networks:
-            assert agent.encoder is not None
+            history: Any = agent.conditioner
             context = agent.scaling(batch.windows["context"])
             context["next", "reward"] = _predict(agent, "reward", context, context["action"], borrowed)
-            recognised = agent.encoder.posteriors(agent.history(context)).after(length).mean
+            recognised = history.reader.encode(context, batch.steps["step"]).after(length).mean
             terms["encoder"] = 0.5 * (recognised - borrowed).square().sum((-2, -1)).mean()
         if self.networks != ["encoder"]:
-            rehearsal = agent.sac(self._relabelled(agent, batch.steps, borrowed))
+            rehearsal = agent.algorithm(self._relabelled(agent, batch.steps, borrowed))
             terms |= {"actor": rehearsal["loss_actor"], "critic": rehearsal["loss_qvalue"]}
         first, *others = (terms[network] for network in self.networks)
         return sum(others, first)
@@ -61,8 +61,8 @@ class ModelReplay(Mitigation):
         for part in (steps, steps["next"]):
             agent.wiring.write(part, embeddings, embeddings)
         if self.imagine:
-            moments = agent.actor.moments(steps["observation"], steps["embedding"])
-            steps["action"] = SquashedGaussian(*moments, steps["noise"].flip(0)).rsample().detach()
+            inputs = steps["observation"], steps["embedding"]
+            steps["action"] = agent.actor.act(steps["noise"].flip(0), *inputs).detach()
         action = steps["action"] / agent.scaling.action
         steps["next", "reward"] = _predict(agent, "reward", steps, action, borrowed)
         if self.imagine:
@@ -72,7 +72,6 @@ class ModelReplay(Mitigation):
 
 
 def _predict(agent: Agent, name: Network, steps: TensorDictBase, action: Tensor, borrowed: Tensor) -> Tensor:
-    assert agent.dynamics is not None
     inputs = steps.select("observation").set("action", action)
     inputs[f"{name}_embedding"] = agent.wiring.route(borrowed, name).expand(*steps.shape, -1)
-    return agent.dynamics.heads[name](inputs)[f"{name}_mean"].detach()
+    return agent.objectives["dynamics"].heads[name](inputs)[f"{name}_mean"].detach()

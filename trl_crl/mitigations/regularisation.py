@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trl_crl.agents import Agent, Conditioned
 from trl_crl.mitigations.base import Aim, PeriodicMitigation
-from trl_crl.mitigations.outputs import at_steps, gaussian_output
+from trl_crl.mitigations.outputs import gaussian_output
 from trl_crl.replay import EpisodeBuffer
 
 
@@ -81,7 +81,7 @@ class Measured(L2):
         episodes = buffer.storage[slots[(which * len(slots)).long()]]
         step = (when * episodes["mask"].sum(-1)).long().unsqueeze(-1)
         with torch.enable_grad():
-            batch = at_steps(agent, episodes, step)
+            batch = agent.at_steps(episodes, step)
             measured = [self.measure(agent, batch, network, generator) for network in self.networks]
         self.importance.copy_(self.accumulate(torch.cat(measured)))
         self.anchor.copy_(self._weights(agent).detach())

@@ -1,12 +1,13 @@
-"""A tanh-Gaussian actor whose noise is an input, so that an update is a pure function."""
+"""Actors whose noise is an input, so that an update is a pure function."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import torch
 from tensordict import TensorDictBase
 from tensordict.nn import InteractionType, TensorDictModuleBase
-from torch import Tensor
+from torch import Tensor, nn
 from torch.distributions import Distribution, constraints
 from torch.nn.functional import softplus
 from torchrl.modules import ProbabilisticActor
@@ -49,7 +50,43 @@ class SquashedGaussian(Distribution):
         return (-0.5 * noise * noise - self.log_std - 0.5 * math.log(2 * math.pi) - log_slope).sum(-1)
 
 
-class ActorNetwork(TensorDictModuleBase):
+class Actor(TensorDictModuleBase):
+    """The network that acts. An algorithm trains it, and a `Policy` calls `act`."""
+
+    @abstractmethod
+    def act(self, noise: Tensor, *inputs: Tensor) -> Tensor:
+        """An action for the scaled observation and, if there is one, the embedding.
+
+        `noise` has the action's shape. It is standard normal when exploring, and zero otherwise.
+        """
+
+    def moments(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Its output as a Gaussian's mean and log-deviation, which is what mitigations hold in place."""
+        action = self.act(inputs[0].new_zeros(()), *inputs)
+        return action, torch.zeros_like(action)
+
+
+class CategoricalActor(Actor):
+    """Writes "logits" over one-hot actions."""
+
+    def __init__(self, in_keys: Sequence[str], mlp: nn.Module) -> None:
+        super().__init__()
+        self.in_keys, self.out_keys, self.mlp = list(in_keys), ["logits"], mlp
+
+    def moments(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.mlp(*inputs).to(inputs[0].dtype).log_softmax(-1)
+        return logits, torch.zeros_like(logits)
+
+    def act(self, noise: Tensor, *inputs: Tensor) -> Tensor:
+        gumbel = -(-(0.5 * torch.erfc(-noise / math.sqrt(2))).log()).log()
+        choice = (self.moments(*inputs)[0] + gumbel).argmax(-1, keepdim=True)
+        return (choice == torch.arange(noise.shape[-1], device=noise.device)).to(noise.dtype)
+
+    def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
+        return tensordict.set("logits", self.moments(*(tensordict[key] for key in self.in_keys))[0])
+
+
+class GaussianActor(Actor):
     """Writes the parameters of a `SquashedGaussian`. It draws its own noise only if "noise" is absent."""
 
     def __init__(
@@ -71,6 +108,9 @@ class ActorNetwork(TensorDictModuleBase):
         loc, log_std = self.mlp(*inputs).to(inputs[0].dtype).chunk(2, -1)
         return loc * self.action_scale, (log_std + math.log(self.action_scale)).clamp(*LOG_STD_RANGE)
 
+    def act(self, noise: Tensor, *inputs: Tensor) -> Tensor:
+        return SquashedGaussian(*self.moments(*inputs), noise).rsample()
+
     def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
         loc, log_std = self.moments(*(tensordict[key] for key in self.in_keys))
         noise = tensordict["noise"] if "noise" in tensordict else torch.randn_like(loc)
@@ -89,7 +129,7 @@ def make_actor(
 
     `inputs` is the total width of `in_keys`.
     """
-    network = ActorNetwork(in_keys, inputs, actions, hidden, layer_norm, action_scale)
+    network = GaussianActor(in_keys, inputs, actions, hidden, layer_norm, action_scale)
     return ProbabilisticActor(
         network,
         in_keys=network.out_keys,

@@ -1,6 +1,11 @@
-"""The task encoder of the paper's section 3."""
+"""What every encoder of an episode's history shares (the paper's section 3).
 
-from typing import NamedTuple
+Shapes use B episodes, T steps, G copies of the encoder, H units and an embedding of size E.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from tensordict import TensorDictBase
@@ -8,7 +13,8 @@ from tensordict.nn import TensorDictModuleBase
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from trl_crl.modules.gru import gru_sequence, gru_step
+from trl_crl.hooks import Hooks
+from trl_crl.modules.state import State, leaves
 
 ALL = slice(None)
 TRANSITION_KEYS = ("observation", "action", ("next", "reward"), ("next", "observation"))
@@ -27,7 +33,10 @@ class Posterior(NamedTuple):
         """From posteriors [B, K + 1, G, E], those [B, S, G, E] after min(`steps` [B, S], K) steps."""
         episodes = torch.arange(len(steps), device=steps.device).unsqueeze(-1)
         place = episodes, steps.clamp(max=self.mean.shape[1] - 1)
-        return Posterior(self.mean[place], None if self.log_std is None else self.log_std[place])
+        return self.map(lambda moment: moment[place])
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Posterior":
+        return Posterior(function(self.mean), None if self.log_std is None else function(self.log_std))
 
 
 class StackedLinear(nn.Module):
@@ -43,12 +52,17 @@ class StackedLinear(nn.Module):
         return torch.bmm(inputs, self.weight[copies]) + self.bias[copies]
 
 
-class GRUEncoder(TensorDictModuleBase):
-    """`copies` independent encoders: a GRU over transitions, an MLP, then mean and log-deviation layers.
+class Encoder(TensorDictModuleBase, Hooks):
+    """Reads transitions one at a time. Write `initial_state` and `step`; acting and training both use them.
 
-    Each reads the first `context` (the paper's K) transitions of an episode. Called on episodes [B, T], it
-    writes the causal mean "embedding" and ("next", "embedding"), with the copies side by side.
+    A state is a tensor [B, ...] or a tuple of states. Its first tensor [B, `hidden`] is the output, which
+    an MLP turns into the embedding. `inputs` is the width of `features`. It reads at most `context`
+    transitions. Called on episodes [B, T], it writes the causal mean "embedding" and ("next", "embedding").
+
+    An agent builds one for each copy that it needs, unless the class `stacks` its `copies` itself.
     """
+
+    stacks: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -64,41 +78,52 @@ class GRUEncoder(TensorDictModuleBase):
         super().__init__()
         self.in_keys = list(TRANSITION_KEYS)
         self.out_keys = ["embedding", ("next", "embedding")]
-        self.copies, self.context, self.hidden, self.embedding = copies, context, hidden, embedding
-        self.variational = variational
-        bound = hidden**-0.5
-        self.project = StackedLinear(copies, 2 * observations + actions + 1, 3 * hidden, bound)
-        self.recurrent_weight = nn.Parameter(torch.empty(copies, hidden, 3 * hidden).uniform_(-bound, bound))
-        self.recurrent_bias = nn.Parameter(torch.empty(copies, 1, hidden).uniform_(-bound, bound))
-        self.mlp = StackedLinear(copies, hidden, hidden)
-        self.moments = StackedLinear(copies, hidden, (2 if variational else 1) * embedding)
+        self.copies, self.context, self.hidden = copies if self.stacks else 1, context, hidden
+        self.inputs, self.embedding, self.variational = 2 * observations + actions + 1, embedding, variational
+        self.make_layers()
+        self.mlp = StackedLinear(self.copies, hidden, hidden)
+        self.moments = StackedLinear(self.copies, hidden, (2 if variational else 1) * embedding)
+
+    def make_layers(self) -> None:
+        """Called once the sizes are set, so that a subclass needs no constructor of its own."""
+
+    @abstractmethod
+    def initial_state(self, count: int) -> State:
+        """The state of `count` episodes before their first transition."""
+
+    @abstractmethod
+    def step(self, state: Any, *transition: Tensor) -> State:
+        """The state after one more transition: its observation, action, reward and next observation."""
+
+    def unroll(self, *transitions: Tensor) -> Tensor:
+        """The output [T, B, H] after each of transitions [T, B, size]. Override it to be quicker."""
+        with transitions[0].device:
+            state, outputs = self.initial_state(transitions[0].shape[1]), []
+        for transition in zip(*transitions, strict=True):
+            state = self.step(state, *transition)
+            outputs.append(leaves(state)[0])
+        return torch.stack(outputs)
 
     def features(self, observation: Tensor, action: Tensor, reward: Tensor, following: Tensor) -> Tensor:
+        """A transition as one vector."""
         return torch.cat([observation, action, reward, following], -1)
 
-    def step(self, state: Tensor, *transition: Tensor) -> Tensor:
-        """The state [B, G, H] after one more transition, given in the order of `in_keys`."""
-        projected = self.project(self.features(*transition).expand(self.copies, -1, -1))
-        hidden = gru_step(state.transpose(0, 1), projected, self.recurrent_weight, self.recurrent_bias)[0]
-        return hidden.transpose(0, 1)
-
-    def read(self, state: Tensor, copies: slice = ALL) -> Posterior:
-        """The posterior [..., G, E] of states [..., G, H]."""
-        rows = state.movedim(-2, 0).flatten(1, -2)
+    def read(self, state: State, copies: slice = ALL) -> Posterior:
+        """The posterior [..., G, E] of a state."""
+        output = leaves(state)[0] if self.stacks else leaves(state)[0].unsqueeze(-2)
+        rows = output.movedim(-2, 0).flatten(1, -2)
         # The KL term can switch off every plain ReLU for good, and that would pass for a collapse.
-        moments = self.moments(leaky_relu(self.mlp(rows, copies), 0.1), copies).to(state.dtype)
-        moments = moments.unflatten(1, state.shape[:-2]).movedim(0, -2)
+        moments = self.moments(leaky_relu(self.mlp(rows, copies), 0.1), copies).to(self.mlp.bias.dtype)
+        moments = moments.unflatten(1, output.shape[:-2]).movedim(0, -2)
         return Posterior(*moments.chunk(2, -1)) if self.variational else Posterior(moments, None)
 
     def posteriors(self, episodes: TensorDictBase, copies: slice = ALL) -> Posterior:
         """The posteriors [B, K + 1, G, E] after 0, 1, ..., K transitions of episodes [B, T]."""
-        weight, bias = self.recurrent_weight[copies], self.recurrent_bias[copies]
-        features = self.features(*(episodes[key] for key in self.in_keys))[:, : self.context].transpose(0, 1)
-        projected = self.project(features.flatten(0, 1).expand(len(weight), -1, -1), copies)
-        states = gru_sequence(projected.unflatten(1, features.shape[:2]).transpose(0, 1), weight, bias)
-        states = torch.cat([torch.zeros_like(states[:1]), states])
-        mean, log_std = self.read(states.transpose(1, 2), copies)
-        return Posterior(mean.transpose(0, 1), None if log_std is None else log_std.transpose(0, 1))
+        transitions = [episodes[key][:, : self.context].transpose(0, 1) for key in self.in_keys]
+        with transitions[0].device:
+            first = leaves(self.initial_state(len(episodes)))[0]
+        posteriors = self.read(torch.cat([first.unsqueeze(0), self.unroll(*transitions)]))
+        return posteriors.map(lambda moment: moment.transpose(0, 1)[..., copies, :])
 
     def forward(self, episodes: TensorDictBase) -> TensorDictBase:
         posteriors = self.posteriors(episodes)

@@ -1,4 +1,4 @@
-"""A stack of independent GRUs: one step, and whole sequences of that same step.
+"""The paper's encoder, as a stack of independent GRUs: one step, and whole sequences of that same step.
 
 Shapes use T steps, G GRUs, B sequences and H units. Gates are ordered as in `torch.nn.GRU`.
 """
@@ -6,9 +6,42 @@ Shapes use T steps, G GRUs, B sequences and H units. Gates are ordered as in `to
 from typing import Any
 
 import torch
-from torch import Tensor
+from tensordict import TensorDictBase
+from torch import Tensor, nn
 
 from trl_crl.compiler import scan
+from trl_crl.modules.encoder import ALL, Encoder, Posterior, StackedLinear
+
+
+class GRUEncoder(Encoder):
+    """`copies` independent encoders: a GRU over transitions, an MLP, then mean and log-deviation layers.
+
+    The state is [B, G, H]. The copies share each product, and the sequence compiles to one loop.
+    """
+
+    stacks = True
+
+    def make_layers(self) -> None:
+        copies, hidden, bound = self.copies, self.hidden, self.hidden**-0.5
+        self.project = StackedLinear(copies, self.inputs, 3 * hidden, bound)
+        self.recurrent_weight = nn.Parameter(torch.empty(copies, hidden, 3 * hidden).uniform_(-bound, bound))
+        self.recurrent_bias = nn.Parameter(torch.empty(copies, 1, hidden).uniform_(-bound, bound))
+
+    def initial_state(self, count: int) -> Tensor:
+        return self.recurrent_bias.new_zeros(count, self.copies, self.hidden)
+
+    def step(self, state: Tensor, *transition: Tensor) -> Tensor:
+        projected = self.project(self.features(*transition).expand(self.copies, -1, -1))
+        hidden = gru_step(state.transpose(0, 1), projected, self.recurrent_weight, self.recurrent_bias)[0]
+        return hidden.transpose(0, 1)
+
+    def posteriors(self, episodes: TensorDictBase, copies: slice = ALL) -> Posterior:
+        weight, bias = self.recurrent_weight[copies], self.recurrent_bias[copies]
+        features = self.features(*(episodes[key] for key in self.in_keys))[:, : self.context].transpose(0, 1)
+        projected = self.project(features.flatten(0, 1).expand(len(weight), -1, -1), copies)
+        states = gru_sequence(projected.unflatten(1, features.shape[:2]).transpose(0, 1), weight, bias)
+        states = torch.cat([torch.zeros_like(states[:1]), states])
+        return self.read(states.transpose(1, 2), copies).map(lambda moment: moment.transpose(0, 1))
 
 
 def gru_step(hidden: Tensor, projected: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:

@@ -1,6 +1,6 @@
 """TorchRL loss modules."""
 
 from trl_crl.objectives.dynamics import DynamicsLoss
-from trl_crl.objectives.sac import ConditionedSACLoss
+from trl_crl.objectives.sac import ConditionedDiscreteSACLoss, ConditionedLoss, ConditionedSACLoss
 
-__all__ = ["ConditionedSACLoss", "DynamicsLoss"]
+__all__ = ["ConditionedDiscreteSACLoss", "ConditionedLoss", "ConditionedSACLoss", "DynamicsLoss"]

@@ -26,7 +26,8 @@ class DynamicsLoss(LossModule):
     """Writes "loss_reward" and "loss_transition", each a mean negative log-likelihood, and "loss_kl".
 
     The transition head predicts the change in observation. Either head may be left out. The weighted KL
-    term is there when the input has "embedding_mean" and "embedding_log_std".
+    term is there when the input has "embedding_mean" and "embedding_log_std". As TorchRL's losses do, it
+    gives its input a "td_error": here the heads' mean absolute errors, summed.
     """
 
     kl_weight: Tensor
@@ -49,10 +50,13 @@ class DynamicsLoss(LossModule):
             "reward": tensordict["next", "reward"],
             "transition": tensordict["next", "observation"] - tensordict["observation"],
         }
-        terms = {}
+        terms, misses = {}, []
         for name, head in self.heads.items():
             prediction = head(tensordict.select(*head.in_keys))
-            terms[f"loss_{name}"] = gaussian_nll(targets[name], *(prediction[key] for key in head.out_keys))
+            mean, log_std = (prediction[key] for key in head.out_keys)
+            terms[f"loss_{name}"] = gaussian_nll(targets[name], mean, log_std)
+            misses.append((targets[name] - mean).detach().abs().mean(-1))
+        tensordict["td_error"] = sum(misses)
         if "embedding_log_std" in tensordict:
             divergence = kl_to_standard_normal(tensordict["embedding_mean"], tensordict["embedding_log_std"])
             terms["loss_kl"] = self.kl_weight * divergence

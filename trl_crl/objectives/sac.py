@@ -1,21 +1,68 @@
 """SAC on observations joined to task embeddings (the paper's appendix F)."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 from tensordict import TensorDictBase
 from torch import Tensor
 from torchrl.modules import ProbabilisticActor
-from torchrl.objectives import SACLoss
+from torchrl.objectives import DiscreteSACLoss, SACLoss
 
 from trl_crl.modules import Critic
 
 
-class ConditionedSACLoss(SACLoss):
-    """`SACLoss` with a squared error, in which the actor's term cannot train the critics' encoders.
+class ConditionedLoss:
+    """Goes before one of TorchRL's actor-critic losses, as in `class Loss(ConditionedLoss, TD3Loss)`.
 
-    Embeddings are inputs, at the root and under "next": encode an episode once and shift it by a step.
-    The critics' weights are copied into `qvalue_network_params`; `q_values` runs those trained copies.
+    The actor's term then cannot train the critics' encoders. Embeddings are inputs, at the root and under
+    "next": encode an episode once and shift it by a step.
     """
+
+    qvalue_network: Any
+    qvalue_network_params: Any
+
+    def convert_to_functional(self, module: Any, *arguments: Any, **options: Any) -> None:
+        # From a list of one, TorchRL stacks tensors that are not parameters, and so would never be trained.
+        alone = isinstance(module, list) and len(module) == 1
+        super().convert_to_functional(module[0] if alone else module, *arguments, **options)  # type: ignore[misc]
+
+    def actor_loss(self, tensordict: TensorDictBase) -> tuple[Tensor, dict[str, Tensor]]:
+        if "critic_embedding" in tensordict:
+            tensordict = tensordict.copy().set("critic_embedding", tensordict["critic_embedding"].detach())
+        return super().actor_loss(tensordict)  # type: ignore[misc]
+
+    def q_values(self, tensordict: TensorDictBase) -> Tensor:
+        """Each trained critic's value [critics, ..., 1] of the given actions."""
+        critic = self.qvalue_network
+
+        def value(inputs: TensorDictBase, weights: TensorDictBase) -> Tensor:
+            with weights.to_module(critic, preserve_module_state=False):
+                return critic(inputs)[critic.out_keys[0]]
+
+        values = torch.vmap(value, (None, 0))(tensordict.select(*critic.in_keys), self.qvalue_network_params)
+        return values if "action" in critic.in_keys else (values * tensordict["action"]).sum(-1, keepdim=True)
+
+
+class ConditionedSACLoss(ConditionedLoss, SACLoss):
+    """`SACLoss` with a squared error. The critics' weights are copied into `qvalue_network_params`."""
+
+    def __init__(
+        self,
+        actor: ProbabilisticActor,
+        critics: Sequence[Critic],
+        *,
+        gamma: float,
+        target_entropy: float,
+        alpha_init: float = 1.0,
+    ) -> None:
+        super().__init__(actor, list(critics), **_shared(critics, alpha_init, target_entropy))
+        self.make_value_estimator(gamma=gamma)
+        self.target_entropy  # noqa: B018  (creates the buffer, so that it moves with the module)
+
+
+class ConditionedDiscreteSACLoss(ConditionedLoss, DiscreteSACLoss):
+    """The same for one-hot actions (Christodoulou, 2019), with `DiscreteCritic`s."""
 
     def __init__(
         self,
@@ -27,23 +74,16 @@ class ConditionedSACLoss(SACLoss):
         alpha_init: float = 1.0,
     ) -> None:
         super().__init__(
-            actor,
-            list(critics),
-            num_qvalue_nets=len(critics),
-            loss_function="l2",
-            alpha_init=alpha_init,
-            target_entropy=target_entropy,
-            use_prioritized_weights=True,
+            actor, list(critics), action_space="one-hot", **_shared(critics, alpha_init, target_entropy)
         )
         self.make_value_estimator(gamma=gamma)
-        self.target_entropy  # noqa: B018  (creates the buffer, so that it moves with the module)
 
-    def actor_loss(self, tensordict: TensorDictBase) -> tuple[Tensor, dict[str, Tensor]]:
-        if "critic_embedding" in tensordict:
-            tensordict = tensordict.copy().set("critic_embedding", tensordict["critic_embedding"].detach())
-        return super().actor_loss(tensordict)
 
-    def q_values(self, tensordict: TensorDictBase) -> Tensor:
-        """Each trained critic's value [2, ..., 1] of the given actions."""
-        inputs = tensordict.select(*self.qvalue_network.in_keys)
-        return self._vmap_qnetworkN0(inputs, self.qvalue_network_params)[self.tensor_keys.state_action_value]
+def _shared(critics: Sequence[Critic], alpha_init: float, target_entropy: float) -> dict[str, Any]:
+    return {
+        "num_qvalue_nets": len(critics),
+        "loss_function": "l2",
+        "alpha_init": alpha_init,
+        "target_entropy": target_entropy,
+        "use_prioritized_weights": True,
+    }

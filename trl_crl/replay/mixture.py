@@ -9,11 +9,34 @@ import torch
 from torch import Tensor
 from torchrl.data.replay_buffers import Sampler, Storage
 
+MOST_DRAWS = 1 << 20
+
 
 def uniform(generator: torch.Generator | None, *shape: int) -> Tensor:
     """Doubles in [0, 1): singles are too coarse to index a large buffer evenly."""
     device = None if generator is None else generator.device
     return torch.rand(shape, generator=generator, dtype=torch.float64, device=device)
+
+
+def draw(sampler: Sampler, storage: Storage, count: int, weights: Tensor | None) -> tuple[Tensor, dict]:
+    """`count` of the sampler's draws, with each item's chance multiplied by its entry in `weights`."""
+    index, info = sampler.sample(storage, count)
+    index = torch.as_tensor(index[0] if isinstance(index, tuple) else index)
+    if weights is None:
+        return index, info
+    # Rejection is exact, whatever the sampler.
+    chances, kept, tried = (weights / weights.max()).to(index.device), [], 0
+    while True:
+        accepted = uniform(sampler._rng, len(index)).to(index.device) < chances[index]
+        kept.append([index[accepted], info.get("priority_weight", index)[accepted]])
+        tried, found = tried + len(index), sum(len(part[0]) for part in kept)
+        if found >= count:
+            index, weight = (torch.cat(parts)[:count] for parts in zip(*kept, strict=True))
+            return index, {"priority_weight": weight} if "priority_weight" in info else {}
+        if not found and tried > 16 * MOST_DRAWS:
+            raise RuntimeError(f"{type(sampler).__name__} draws only slots that hold no episode.")
+        wanted = math.ceil(1.2 * (count - found) * tried / max(found, 1))
+        index, info = draw(sampler, storage, min(wanted, MOST_DRAWS), None)
 
 
 def takes_priorities(sampler: Sampler) -> bool:
@@ -52,8 +75,13 @@ class MixtureSampler(Sampler):
         index, info = self.sample_batches(storage, 1, batch_size)
         return index[0], {key: value[0] for key, value in info.items()}
 
-    def sample_batches(self, storage: Storage, batches: int, batch_size: int) -> tuple[Tensor, dict]:
-        """Indices [batches, batch_size], for the price of one call to each sampler."""
+    def sample_batches(
+        self, storage: Storage, batches: int, batch_size: int, weights: Tensor | None = None
+    ) -> tuple[Tensor, dict]:
+        """Indices [batches, batch_size], for the price of one call to each sampler.
+
+        `weights` multiply each item's chance within a share.
+        """
         if storage.ndim != 1:
             raise ValueError(f"MixtureSampler needs a storage with ndim=1, not {storage.ndim}")
         # Evenly spaced points at a random offset: each share catches its own count, to within rounding.
@@ -67,8 +95,7 @@ class MixtureSampler(Sampler):
             count = int(slots.sum())
             if count == 0:
                 continue
-            drawn, extras = sampler.sample(storage, count)
-            drawn = drawn[0] if isinstance(drawn, tuple) else drawn
+            drawn, extras = draw(sampler, storage, count, weights)
             index.masked_scatter_(slots, drawn.to(index))
             if "priority_weight" in extras:
                 weight = info.setdefault("priority_weight", torch.ones_like(points, dtype=torch.float32))

@@ -1,5 +1,8 @@
 """Replay that is too small for the whole run, and keeps an even sample of it beside the newest items."""
 
+import heapq
+import math
+from collections import deque
 from typing import Any
 
 import torch
@@ -8,73 +11,100 @@ from torch import Tensor
 from torchrl.data.replay_buffers import RoundRobinWriter, Storage
 
 from trl_crl.replay.mixture import MixtureSampler, uniform
-from trl_crl.replay.recency import WindowSampler, recency_mixture
+from trl_crl.replay.recency import JsonState, WindowSampler, recency_mixture
+from trl_crl.replay.storage import EpisodeStorage
 
 
-class ReservoirWriter(RoundRobinWriter):
-    """Always keeps the newest `window` items, and each older one with the same chance (algorithm R)."""
+class ReservoirWriter(JsonState, RoundRobinWriter):
+    """Always keeps the newest `window` items, and each older one with the same chance.
 
-    def __init__(self, window: int) -> None:
+    An item that leaves the window draws a lot, and the lowest lots make room. In an `EpisodeStorage`, an
+    episode counts as its share of the horizon.
+    """
+
+    _losing: float  # The highest lot that has had to go.
+
+    def __init__(self, window: float) -> None:
         super().__init__()
         self.window = window
-        self._newest: list[int] = []
+        self._empty()
 
     def add(self, data: TensorDictBase) -> int:
-        capacity, count = self._storage.max_size, self._write_count
-        window, slot = min(self.window, capacity), count
-        if count >= capacity:
-            # The item that leaves the window frees a random older one's slot, or else its own.
-            slot = int(uniform(self._rng, 1) * (count - window + 1))
-            if slot < capacity - window:
-                for taken in sorted(self._newest):
-                    slot += taken <= slot
-            else:
-                slot = self._newest[0]
-        self._newest = [*self._newest, slot][-window:]
+        storage = self._storage
+        if isinstance(storage, EpisodeStorage):
+            self._make_room(storage, int(data["mask"].sum()))
+            (slot,) = storage.vacancies(1)
+        else:
+            if len(self._newest) >= min(self.window, storage.max_size):
+                self._draw_lot()
+            slot = self._drop() if len(storage) == storage.max_size else len(storage)
+        self._newest.append(slot)
+        storage._set_last_cursor(slot)
         return int(self.write_at(slot, data))
 
     def extend(self, data: TensorDictBase) -> Tensor:
         return torch.tensor([self.add(item) for item in data], device=data.device)
 
+    def _make_room(self, storage: EpisodeStorage, steps: int) -> None:
+        lengths, recent = storage.lengths, steps + int(storage.lengths[list(self._newest)].sum())
+        while self._newest:
+            recent -= lengths[self._newest[0]]
+            if recent / storage.horizon < self.window and recent < storage.max_size:
+                break
+            self._draw_lot()
+        # A lot below one that has already lost goes too, or a short episode could slip into a gap.
+        while self._lots and (
+            self._lots[0][0] < self._losing
+            or storage.transitions + steps - lengths[self._lots[0][1]] >= storage.max_size
+        ):
+            storage.remove([self._drop()])
+
+    def _draw_lot(self) -> None:
+        heapq.heappush(self._lots, (float(uniform(self._rng, 1)), self._newest.popleft()))
+
+    def _drop(self) -> int:
+        lot, slot = heapq.heappop(self._lots)
+        self._losing = max(self._losing, lot)
+        return slot
+
     def _empty(self, empty_write_count: bool = True) -> None:
-        super()._empty()
-        self._newest = []
+        super()._empty(empty_write_count)
+        self._newest: deque[int] = deque()
+        self._lots: list[tuple[float, int]] = []
+        self._losing = 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "newest": list(self._newest)}
+        own = {"newest": list(self._newest), "lots": list(self._lots), "losing": self._losing}
+        return RoundRobinWriter.state_dict(self) | own
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
-        self._newest = list(state_dict["newest"])
+        RoundRobinWriter.load_state_dict(self, state_dict)
+        self._newest, self._losing = deque(state_dict["newest"]), state_dict["losing"]
+        self._lots = sorted((lot, slot) for lot, slot in state_dict["lots"])
 
 
 class ScatteredWindowSampler(WindowSampler):
     """Uniform over the newest `size` items, wherever the writer put them."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: float) -> None:
         super().__init__(size)
-        self._slots: list[int] = []
+        self._newest = torch.full([math.ceil(size)], -1).share_memory_()
 
-    def sample(self, storage: Storage, batch_size: int) -> tuple[Tensor, dict]:
-        if not self._slots:
-            raise RuntimeError("Cannot sample from an empty storage.")
-        age = self.age(uniform(self._rng, batch_size), min(len(self._slots), len(storage))).long()
-        return age.new_tensor(self._slots)[-1 - age], {}
+    def _known(self, storage: Storage) -> int:
+        return min(int((self._newest >= 0).sum()), len(storage))
 
-    def add(self, index: int) -> None:
-        self.extend(torch.tensor([index]))
+    def _tracked(self, storage: Storage, rank: Tensor) -> Tensor:
+        return self._newest.to(rank.device)[-1 - rank]
 
     def extend(self, index: Tensor) -> None:
-        self._slots = [*self._slots, *index.tolist()][-self.size :]
-
-    def _empty(self) -> None:
-        self._slots = []
+        self._newest.copy_(torch.cat([self._newest, index.cpu()])[-len(self._newest) :])
 
     def state_dict(self) -> dict[str, Any]:
-        return {"slots": list(self._slots)}
+        return {"slots": self._newest[self._newest >= 0].tolist()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._slots = list(state_dict["slots"])
+        self._empty()
+        self.extend(torch.tensor(state_dict["slots"], dtype=torch.int64))
 
 
 class ReservoirMixture(MixtureSampler):

@@ -78,6 +78,7 @@ def _files(run: Run, first: bool) -> Iterator[tuple[str, bytes]]:
     for name in TABLES:
         table = getattr(run, name)
         table = table.astype({column: int for column in ("episode", "task", "step") if column in table})
+        table = table.astype({"env_steps": "Int64"} if "env_steps" in table else {})
         rows = table if first or name not in ONE_SEED_TABLES else table[:0]
         yield (
             f"{name}.csv",

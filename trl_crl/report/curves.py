@@ -15,7 +15,7 @@ from trl_crl.report.optimum import Optimum
 from trl_crl.report.runs import Run
 from trl_crl.report.style import OPTIMUM, UNIT_LABELS, LineStyle, Plot, legend_panels, line_styles
 
-Curve = Callable[[Run], pd.Series]  # a run's values, by training episode
+Curve = Callable[[Run], pd.Series]  # a run's values, by training episode or env step
 Styles = dict[Group, LineStyle]
 
 BETA = "replay.beta"
@@ -41,7 +41,7 @@ def comparison_plots(groups: Sequence[Group], optimum: Optimum | None = None) ->
             "evaluation-error",
             "Error of the frozen agent, as a mean over all tasks, at each evaluation.",
             "Error over all tasks",
-            {"": lambda run: run.evaluation.groupby("episode")["error"].mean()},
+            {"": lambda run: _timed(run, run.evaluation.groupby("episode")["error"].mean())},
             styles,
             optimal=[optimum.errors.mean()] if optimum else [],
         )
@@ -77,16 +77,26 @@ def comparison_plots(groups: Sequence[Group], optimum: Optimum | None = None) ->
 
 def _training_score(run: Run, unit: str, window: int) -> pd.Series:
     smooth = run.episodes.set_index("episode")[unit].rolling(window, min_periods=1).mean()
+    if run.steps_per_task and len(smooth):
+        # Seeds end their episodes at different steps, so they are read at the same ones.
+        times, spacing = run.times(smooth.index), run.steps_per_task / 10
+        end = run.evaluation_times(smooth.index[-1]) if run.finished else times[-1]
+        grid = np.arange(1, end // spacing + 1) * spacing
+        return pd.Series(np.interp(grid, times, smooth), grid)
     stride = max(1, len(smooth) // CURVE_POINTS)
     return smooth.iloc[stride - 1 :: stride]
 
 
 def _evaluation_return(run: Run, over_tasks: str) -> pd.Series:
-    return run.evaluation.groupby("episode")["return"].agg(over_tasks)
+    return _timed(run, run.evaluation.groupby("episode")["return"].agg(over_tasks))
 
 
 def _diagnostic(run: Run, column: str) -> pd.Series:
-    return run.diagnostics.set_index("episode")[column].dropna()
+    return _timed(run, run.diagnostics.set_index("episode")[column].dropna())
+
+
+def _timed(run: Run, by_episode: pd.Series) -> pd.Series:
+    return by_episode.set_axis(run.evaluation_times(by_episode.index)) if len(by_episode) else by_episode
 
 
 def _curve_plot(
@@ -127,7 +137,7 @@ def _curve_plot(
     panels[0].set(xlim=(0, None), ylim=(0 if from_zero else low, high))
     for axes, episodes, lower, upper, colour in bands:
         axes.fill_between(episodes, lower, upper, color=colour, alpha=0.15, linewidth=0)
-    panels[-1].set_xlabel("Training episodes")
+    panels[-1].set_xlabel(groups[0].runs[0].time_label)
     panels[len(panels) // 2].set_ylabel(y_label)
     yield Plot(name, caption, figure)
 

@@ -53,10 +53,11 @@ class Group:
 
 
 def group_runs(runs: Sequence[Run]) -> dict[str, list[Group]]:
-    """Each env's groups, by the env's name."""
+    """Each env's groups, by the env's name. Budgets in steps need another axis, and so a section."""
     by_env: dict[str, dict[tuple, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
-        by_env[run.settings["env.name"]][frozenset(run.settings.items()), _outside_code(run)].append(run)
+        section = run.settings["env.name"] + (", by env steps" if run.steps_per_task else "")
+        by_env[section][frozenset(run.settings.items()), _outside_code(run)].append(run)
     return {env: _groups(list(by_env[env].values())) for env in sorted(by_env)}
 
 

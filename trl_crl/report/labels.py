@@ -22,7 +22,7 @@ def method(config: Settings) -> str:
 
 def short_labels(configs: Sequence[Settings]) -> list[str]:
     """For each config, its method and the fewest settings that set it apart."""
-    differing = differing_keys(configs)
+    differing = [key for key in differing_keys(configs) if key != "told"]
     shared = _telling_keys(configs, [key for key in differing if not key.startswith(SET_BY_AGENT)])
     own = {
         agent: _telling_keys(
@@ -39,8 +39,8 @@ def short_labels(configs: Sequence[Settings]) -> list[str]:
         words = [agent, *(f"{short[key]}={config[key]}" for key in own[agent] + shared if key in config)]
         if config.get("agent.sees_task"):
             words.append("(given the task)")
-        if any(value for key, value in config.items() if key.endswith(".sees_boundaries")):
-            words.append("(told the boundaries)")
+        if "told" in config or any(config[key] for key in config if key.endswith(".sees_boundaries")):
+            words.append(f"(told the {config.get('told', 'boundaries')})")
         labels.append(one_line(" ".join(words)))
     return labels
 

@@ -32,6 +32,8 @@ TABLES = {
     "diagnostics": (["episode"], DIAGNOSTICS),
     "embeddings": (["episode", "task"], ["z_0"]),
 }
+# A run that began in format 1 may not know these.
+COUNTS = ["length", "env_steps"]
 # Only agents with an encoder, or envs with a position, have these.
 OPTIONAL_TABLES = ("diagnostics", "embeddings", "trajectories")
 
@@ -70,6 +72,24 @@ class Run:
     def unit(self) -> str:
         """What its figures show: errors if the env has them, and otherwise returns."""
         return "return" if len(self.episodes) and self.episodes["error"].isna().all() else "error"
+
+    @property
+    def steps_per_task(self) -> int | None:
+        return self.settings.get("schedule.steps_per_task")
+
+    @property
+    def time_label(self) -> str:
+        return "Env steps" if self.steps_per_task else "Training episodes"
+
+    def times(self, episodes: Any) -> np.ndarray:
+        """When these episodes ended, in the unit of the run's budget."""
+        if not self.steps_per_task:
+            return np.asarray(episodes)
+        return np.interp(episodes, self.episodes["episode"], self.episodes["env_steps"])
+
+    def evaluation_times(self, episodes: Any) -> np.ndarray:
+        """The same for evaluations, less what their tasks ran over, so that seeds line up."""
+        return self.times(episodes) // (self.steps_per_task or 1) * (self.steps_per_task or 1)
 
     @property
     def imports(self) -> dict[str, str]:
@@ -141,6 +161,8 @@ def load_run(path: Path) -> Run:
     manifest = record.read_manifest(path)
     with _parsing(path / "config.yaml"):
         seed, settings = _seed_and_settings(record.read_config(path, manifest))
+    if told := manifest.get("told"):
+        settings["told"] = str(told)
     finished = os.path.lexists(path / "summary.json")
     summary = _measures(record.read_summary(path)) if finished else None
     tables = {}
@@ -222,7 +244,7 @@ def _parse_table(text: str, name: str, finished: bool) -> pd.DataFrame:
         if column not in table:
             raise KeyError(column)
     # Diagnostics are undefined at times: drift at the start, and ratios when nothing varies.
-    required = table[keys] if name == "diagnostics" else table
+    required = table[keys] if name == "diagnostics" else table.drop(columns=COUNTS, errors="ignore")
     if "error" in required and required["error"].isna().all():  # The env has no notion of distance.
         required = required.drop(columns="error")
     if not np.isfinite(required.to_numpy()).all():

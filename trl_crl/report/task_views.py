@@ -33,6 +33,7 @@ def task_plots(group: Group) -> Iterator[Plot]:
 def score_matrix(run: Run) -> pd.DataFrame:
     """Scores by task and checkpoint. Rows count from 1 in training order, so that shuffled seeds line up."""
     matrix = run.evaluation.pivot(index="task", columns="episode", values=run.unit)
+    matrix.columns = run.evaluation_times(matrix.columns)
     order = pd.unique(np.concatenate([run.episodes["task"], matrix.index]))
     return matrix.reindex(order).set_axis(range(1, len(order) + 1))
 
@@ -61,9 +62,11 @@ def _heat_map(runs: list[Run], title: str) -> Plot:
     )
     episodes = runs[0].episodes
     position = pd.factorize(episodes["task"])[0] + 1
-    axes.plot(episodes["episode"], position, color="#009E73", linewidth=0.8, drawstyle="steps-pre")
+    axes.plot(
+        runs[0].times(episodes["episode"]), position, color="#009E73", linewidth=0.8, drawstyle="steps-pre"
+    )
     axes.yaxis.set_major_locator(few_ticks(5, integer=True))
-    axes.set(xlabel="Training episodes", ylabel="Task, in training order", xlim=(0, checkpoints[-1]))
+    axes.set(xlabel=runs[0].time_label, ylabel="Task, in training order", xlim=(0, checkpoints[-1]))
     add_colour_bar(
         figure, cells, UNIT_LABELS[unit], ticks=few_ticks(), extend="max" if "vmax" in scale else None
     )

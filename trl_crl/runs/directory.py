@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,16 @@ class RunDirectory:
         self.path = Path(path)
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self._imports: Imports | None = None
+        self._saved: dict[str, int] = {}  # How many bytes of each table are in the journal.
 
     @property
     def finished(self) -> bool:
         return os.path.lexists(self.path / "summary.json")
+
+    @property
+    def began_in_format_1(self) -> bool:
+        launches = self.manifest()["launches"] if (self.path / "run.json").exists() else []
+        return bool(launches) and "imports" not in launches[0]
 
     @contextmanager
     def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
@@ -71,7 +77,7 @@ class RunDirectory:
             write_atomically(file, yaml.safe_dump(dict(config), sort_keys=False).encode())
 
     def _refuse_foreign_files(self, wanted: Mapping[str, Any]) -> None:
-        ours = ["config.yaml", "summary.json", "timings.json", "checkpoints", "report"]
+        ours = ["config.yaml", "summary.json", "timings.json", "checkpoints", "journal", "report"]
         ours += [f"{table}.csv" for table in TABLES]
         taken = [name for name in ours if os.path.lexists(self.path / name)]
         if taken == ["config.yaml"] and not record.differences(record.recorded(self.read(*taken)), wanted):
@@ -111,8 +117,8 @@ class RunDirectory:
         if changes:
             log.warning("%s was made by different code: %s.", self.path, "; ".join(changes))
 
-    def record_launch(self, episode: int, machine: Mapping[str, Any]) -> None:
-        """Note a start or a resume, and say what has changed since the last one."""
+    def record_launch(self, episode: int, machine: Mapping[str, Any], told: str | None = None) -> None:
+        """Note a start or a resume, and say what has changed. `told` is what some part sees of the tasks."""
         manifest = self.manifest()
         settings = manifest.get("settings") or record.recorded(self.config())
         self._imports = Imports(settings)
@@ -122,7 +128,8 @@ class RunDirectory:
         for key in ("versions", *machine) if earlier else ():
             if earlier[-1].get(key) != launch[key]:
                 log.warning("Resuming with different %s: %s, was %s.", key, launch[key], earlier[-1].get(key))
-        self.write_json("run.json", {**manifest, "settings": settings, "launches": [*earlier, launch]})
+        manifest |= {"format": FORMAT, "settings": settings, "launches": [*earlier, launch]}
+        self.write_json("run.json", manifest | ({"told": told} if told else {}))
 
     def record_late_imports(self) -> None:
         """Correct this launch's record, for modules that were first imported as it trained."""
@@ -146,14 +153,23 @@ class RunDirectory:
         header, *lines = self._file(table).read_text().splitlines()
         return dict(zip(header.split(","), np.genfromtxt(lines, delimiter=",", ndmin=2).T, strict=True))
 
-    def tables(self) -> dict[str, str]:
-        return {table: self._file(table).read_text() for table in TABLES if self._file(table).exists()}
+    def new_rows(self) -> dict[str, Any]:
+        """The text that each table has gained since the last call. `restore_tables` reads these."""
+        whole, rows = not self._saved, {}
+        for table in (table for table in TABLES if self._file(table).exists()):
+            with self._file(table).open("rb") as file:
+                file.seek(self._saved.get(table, 0))
+                rows[table], self._saved[table] = file.read().decode(), file.tell()
+        return {"rows": rows, "whole": whole}
 
-    def restore_tables(self, contents: Mapping[str, str]) -> None:
+    def restore_tables(self, additions: Sequence[Mapping[str, Any]]) -> None:
         """Drop the rows that came after a checkpoint, since they are about to be made again."""
+        self._saved = {}
         for table in TABLES:
-            if table in contents:
-                write_atomically(self._file(table), contents[table].encode())
+            if content := "".join(addition["rows"].get(table, "") for addition in additions).encode():
+                write_atomically(self._file(table), content)
+                if "whole" in additions[0]:  # Only what came from `new_rows` can be added to.
+                    self._saved[table] = len(content)
             else:
                 with writing(self.path):
                     self._file(table).unlink(missing_ok=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 
 # Top-level config keys that say where and how a run executes, not which experiment it is.
 MACHINE_KEYS = (
@@ -22,7 +22,12 @@ MACHINE_KEYS = (
 # Settings that a stored config may lack, with the values that their absence means.
 IMPLIED: dict[str, Any] = {
     "env": {"goal_radius": None},
-    "agent": {"scout_steps": 0, "standardise": None},
+    "schedule": {"steps_per_task": None},
+    "agent": {"scout_steps": 0, "standardise": None, "encoder": {"sliding": False}},
+    "network": {"critics": 2},
+    "algorithm": {"name": "sac", "_target_": "trl_crl.algorithms.SAC"},
+    "optimiser": {"name": "adam", "_target_": "trl_crl.training.optimiser.Adam", "max_norm": None},
+    "train": {"updates_per_step": None},
     "mitigation": {},
     "evaluation": {"episodes": 1},
 }

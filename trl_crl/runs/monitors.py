@@ -17,10 +17,12 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
-    def start(self, episode: int) -> None:
-        """Training begins, or resumes, after `episode` episodes."""
+    """`position` counts what the run's budget does: episodes, or env steps."""
 
-    def record(self, episode: int, values: Mapping[str, float]) -> None:
+    def start(self, position: int) -> None:
+        """Training begins, or resumes."""
+
+    def record(self, position: int, values: Mapping[str, float]) -> None:
         """`values` are named "train/...", "losses/..." or "evaluation/..."."""
 
     def close(self) -> None:
@@ -30,32 +32,45 @@ class Monitor:
 class Progress(Monitor):
     """A bar on a terminal, and elsewhere a line after each evaluation."""
 
-    def __init__(self, episodes: int, episodes_per_task: int, label: str = "", bar: bool = True) -> None:
-        self._episodes, self._per_task, self._label = episodes, episodes_per_task, label
+    def __init__(self, tasks: int, per_task: int, counted: str, label: str = "", bar: bool = True) -> None:
+        self._tasks, self._per_task, self._counted, self._label = tasks, per_task, counted, label
         self._wants_bar = bar and sys.stderr.isatty()
         self._bar: tqdm | None = None
         self._first: tuple[int, float] | None = None
         self._unit, self._score = "error", float("nan")
 
-    def record(self, episode: int, values: Mapping[str, float]) -> None:
+    def record(self, position: int, values: Mapping[str, float]) -> None:
+        total = self._tasks * self._per_task
+        position = min(position, total)  # The last round may run over a budget in steps.
         # Timing starts at the first record, so that compilation does not count against the speed.
         if self._first is None:
-            self._first = episode, time.monotonic()
+            self._first = position, time.monotonic()
             if self._wants_bar:
-                self._bar = tqdm(total=self._episodes, initial=episode, unit="ep", dynamic_ncols=True)
+                self._bar = tqdm(
+                    total=total,
+                    initial=position,
+                    unit="ep" if self._counted == "episode" else "step",
+                    dynamic_ncols=True,
+                )
         if "train/return" in values:
             self._unit = "error" if "train/error" in values else "return"
             self._score = values[f"train/{self._unit}"]
-        task = f"task {(episode - 1) // self._per_task + 1}/{self._episodes // self._per_task}"
+        task = f"task {(position - 1) // self._per_task + 1}/{self._tasks}"
         status = f"{task}, {self._unit} {self._score:.2f}"
         if self._bar is not None:
             self._bar.set_description_str(status, refresh=False)
-            self._bar.update(episode - self._bar.n)
+            self._bar.update(position - self._bar.n)
         elif (overall := values.get(f"evaluation/all_tasks_{self._unit}")) is not None:
-            speed = (episode - self._first[0]) / (time.monotonic() - self._first[1])
-            left = tqdm.format_interval((self._episodes - episode) / speed) if speed else "?"
+            speed = (position - self._first[0]) / (time.monotonic() - self._first[1])
+            left = tqdm.format_interval((total - position) / speed) if speed else "?"
             log.info(
-                "%s%s, all tasks %.2f, %.0f episodes/s, %s left", self._label, status, overall, speed, left
+                "%s%s, all tasks %.2f, %.0f %ss/s, %s left",
+                self._label,
+                status,
+                overall,
+                speed,
+                self._counted,
+                left,
             )
 
     def close(self) -> None:
@@ -70,28 +85,30 @@ class ExternalLogger(Monitor):
         self._kind, self._run_dir, self._config = kind, run_dir, config
         self._logger: TensorboardLogger | WandbLogger | None = None
 
-    def start(self, episode: int) -> None:
+    def start(self, position: int) -> None:
         with writing(inside(self._run_dir, self._kind)):
-            self._logger = self._tensorboard(episode) if self._kind == "tensorboard" else self._wandb(episode)
+            self._logger = (
+                self._tensorboard(position) if self._kind == "tensorboard" else self._wandb(position)
+            )
 
-    def _tensorboard(self, episode: int) -> TensorboardLogger:
+    def _tensorboard(self, position: int) -> TensorboardLogger:
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
         logger = TensorboardLogger("tensorboard", str(self._run_dir))
         # A restart hides the steps from its own on. TensorBoard takes the first that it meets for a start.
         for _ in range(2):
             restart = Event(session_log=SessionLog(status=SessionLog.START))
-            logger.experiment.file_writer.add_event(restart, step=episode + 1)
+            logger.experiment.file_writer.add_event(restart, step=position + 1)
         return logger
 
-    def _wandb(self, episode: int) -> WandbLogger:
+    def _wandb(self, position: int) -> WandbLogger:
         """A resume continues the W&B run whose id is stored, and a start begins another."""
         file = self._run_dir / "wandb-id"
-        if episode and file.is_file():
+        if position and file.is_file():
             identity = file.read_text().strip()
         else:
             # Without that file, W&B's own folders end in the id.
-            folders = sorted(self._run_dir.glob("wandb/*run-*-*")) if episode else []
+            folders = sorted(self._run_dir.glob("wandb/*run-*-*")) if position else []
             identity = folders[-1].name.rpartition("-")[2] if folders else secrets.token_hex(8)
             write_atomically(file, f"{identity}\n".encode())
         name = "/".join(self._run_dir.parts[-2:])
@@ -101,10 +118,10 @@ class ExternalLogger(Monitor):
         logger.log_hparams(dict(self._config))
         return logger
 
-    def record(self, episode: int, values: Mapping[str, float]) -> None:
+    def record(self, position: int, values: Mapping[str, float]) -> None:
         assert self._logger is not None
         with writing(self._run_dir / self._kind):
-            self._logger.log_metrics(dict(values), step=episode)
+            self._logger.log_metrics(dict(values), step=position)
             if self._kind == "tensorboard":  # Or a kill would lose steps that a checkpoint has passed.
                 self._logger.experiment.flush()
 

@@ -10,6 +10,7 @@ from trl_crl.evaluation import Diagnostics, continual_measures, evaluate
 from trl_crl.evaluation.diagnostics import DRIFTS, LEVELS
 from trl_crl.evaluation.measures import mean
 from trl_crl.runs.directory import RunDirectory
+from trl_crl.training.clock import Clock
 
 
 class Assessor:
@@ -31,7 +32,8 @@ class Assessor:
     ) -> None:
         self._policy, self._env, self._schedule, self._run = policy, env, schedule, run
         self.diagnostics, self._seed = diagnostics, seed
-        self._period = every * schedule.episodes_per_task
+        last = len(schedule.order) - 1
+        self._blocks = [*range(every - 1, last, every), last]
         self._episodes, self._closing = episodes, ExitStack()
         self._closing.callback(env.close)
         if diagnostics:
@@ -41,24 +43,31 @@ class Assessor:
         """Close its env and that of the diagnostics, once."""
         self._closing.close()
 
-    def is_due(self, episode: int) -> bool:
-        return episode % self._period == 0 or episode == self._schedule.episodes
+    def is_due(self, clock: Clock) -> bool:
+        return clock.at_boundary and clock.block - 1 in self._blocks
 
-    def assess(self, episode: int) -> dict[str, float]:
+    def assess(self, clock: Clock) -> dict[str, float]:
         """Record the scores on every task and the diagnostics, and return the headline figures."""
-        run, schedule = self._run, self._schedule
+        run, schedule, episode = self._run, self._schedule, clock.episode
         # One seed, so that every evaluation meets the same starts.
         scores = evaluate(self._env, self._policy, schedule.goals, seed=self._seed, episodes=self._episodes)
         rows = scores.rows()
-        run.append("evaluation", ({"episode": episode, "task": task, **row} for task, row in enumerate(rows)))
-        figures = {f"current_{unit}": value for unit, value in rows[schedule.task(episode - 1)].items()}
+        lengths = scores.lengths.view(len(rows), -1).double().mean(1).tolist()
+        run.append(
+            "evaluation",
+            (
+                {"episode": episode, "task": task, **row, "length": lengths[task], "env_steps": clock.steps}
+                for task, row in enumerate(rows)
+            ),
+        )
+        figures = {f"current_{unit}": value for unit, value in rows[schedule.order[clock.block - 1]].items()}
         figures |= {f"all_tasks_{unit}": mean([row[unit] for row in rows]) for unit in rows[0]}
         if self.diagnostics:
             diagnosis, means = self.diagnostics(episode)
             figures |= diagnosis
             run.append("diagnostics", [{"episode": episode, **diagnosis}])
             run.append("embeddings", ({"episode": episode, **row} for row in _by_task("z", means.tolist())))
-        if episode == schedule.episodes and isinstance(env := self._env.untransformed, GoalEnv):
+        if clock.finished and isinstance(env := self._env.untransformed, GoalEnv):
             paths = env.position(scores.raw_observations[:: len(scores.rollout) // len(rows)])
             run.append(
                 "trajectories",
@@ -77,14 +86,11 @@ class Assessor:
         """The measures of a finished run, from its tables."""
         schedule, tasks = self._schedule, len(self._schedule.goals)
         episodes, evaluation = self._run.table("episodes"), self._run.table("evaluation")
-        blocks = [
-            int(episode) // schedule.episodes_per_task - 1 for episode in evaluation["episode"][::tasks]
-        ]
         summary: dict[str, float | None] = {}
         for unit in ("error", "return"):
             summary[f"online_{unit}"] = None if np.isnan(episodes[unit]).all() else mean(episodes[unit])
             summary |= continual_measures(
-                np.reshape(evaluation[unit], (-1, tasks)), blocks, schedule.order, unit
+                np.reshape(evaluation[unit], (-1, tasks)), self._blocks, schedule.order, unit
             )
         summary |= dict.fromkeys(LEVELS + DRIFTS)
         if self.diagnostics:

@@ -1,0 +1,5 @@
+agent:
+  name: 3rl
+  encoder:
+    name: lstm
+    _target_: lstm.LSTM
