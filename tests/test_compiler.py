@@ -220,9 +220,9 @@ import torch
 from trl_crl.compiler import Compiled
 assert Compiled(lambda x: [2 * x])(torch.ones(2))[0].tolist() == [2, 2]
 """
-    for _ in range(2):
+    for damaged in ("*[0-9a-f][0-9a-f].so", "*.0.so", "*.json"):
         subprocess.run([sys.executable, "-c", script], cwd=odd, env=environment | places, check=True)
-        (library,) = (odd / "my cache").glob("*.so")
+        (library,) = (odd / "my cache").glob(damaged)
         os.truncate(library, 5000)
 
 
@@ -306,7 +306,7 @@ def settings():
 before = settings()
 import trl_crl.api, trl_crl.report, trl_crl.sweep, trl_crl.train, trl_crl.evaluate
 assert settings() == before
-private = {f"trl_crl.compiler.{name}" for name in ("graphs", "guards", "inductor", "tracing")}
+private = {f"trl_crl.compiler.{name}" for name in ("graphs", "guards", "inductor", "recording", "tracing")}
 assert not private & sys.modules.keys(), "compile=false must not depend on torch's private modules"
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -16,9 +16,11 @@ from torch import Tensor, fx
 
 from trl_crl.compiler import cache, cuda
 from trl_crl.compiler.cache import cache_dir
+from trl_crl.compiler.replay import Replay
+from trl_crl.errors import RunError
 from trl_crl.randomness import seeded
 
-__all__ = ["Compiled", "cache_dir", "can_compile", "has_gradient_hook", "scan"]
+__all__ = ["Compiled", "cache_dir", "can_compile", "has_gradient_hook", "mapped", "scan"]
 
 Tensors = Sequence[Tensor]
 Run = Callable[[list[Tensor]], Tensors]
@@ -83,6 +85,19 @@ class Compiled:
 
     def __call__(self, *arguments: Tensor) -> Tensors:
         inputs = [argument.contiguous() for argument in arguments]
+        return self._built(inputs)(inputs)
+
+    def map(self, *columns: Tensor) -> Tensors:
+        """Call it on each row of `columns` in turn, and stack each of its outputs."""
+        inputs = [column.contiguous() for column in columns]
+        run = self._built([column[0] for column in inputs])
+        return (
+            run(inputs, len(inputs[0]))
+            if isinstance(run, Replay)
+            else mapped(lambda *row: run(list(row)), inputs)
+        )
+
+    def _built(self, inputs: list[Tensor]) -> Run:
         # Native code does not check its inputs, so each layout of them gets its own.
         layout = tuple([(tensor.shape, tensor.dtype, tensor.device) for tensor in inputs])
         if any(tensor.data_ptr() != address for tensor, address in self._addresses):
@@ -91,7 +106,7 @@ class Compiled:
         if run is None:
             with seeded(0):  # Building draws numbers too, and must leave the generators as they were.
                 run = self._builds[layout] = self._build(inputs)
-        return run(inputs)
+        return run
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy must trace again, against its own tensors.
@@ -109,18 +124,33 @@ class Compiled:
         tensors = captured + inputs
         device = _device(tensors)
 
-        def native() -> Run:
+        def native(load: Callable[[Path], Run]) -> Run:
             key = inductor.identity(graph, tensors, device)
-            return inductor.load(cache.library(key, lambda path: _compile(graph, tensors, path)), device)
-
-        def bind(run: Run) -> Run:
-            return lambda arguments: run(captured + arguments)[draws:]
+            library = cache.library(key, lambda path: _compile(graph, captured, inputs, draws, path))
+            try:
+                return load(library)
+            except (RuntimeError, OSError) as error:
+                cause = str(error).partition("\n")[0]
+                raise RunError(
+                    f"Cannot load {library} ({cause}). Set TRL_CRL_CACHE elsewhere, or compile=false."
+                ) from error
 
         if device.type == "cpu":
-            return bind(native())
+            return native(lambda library: Replay(library, captured))
         with torch.cuda.device(device):
-            run = native() if cuda.has_toolkit() else lambda tensors: graph(*tensors)
-            return cuda.Replay(bind(run), inputs, captured)
+            has_toolkit = cuda.has_toolkit()
+            run = (
+                native(lambda library: inductor.load(library, device))
+                if has_toolkit
+                else lambda all: graph(*all)
+            )
+            return cuda.Replay(lambda arguments: run(captured + arguments)[draws:], inputs, captured)
+
+
+def mapped(function: Callable[..., Tensors], columns: Tensors) -> Tensors:
+    """What `Compiled.map` gives, for any function."""
+    results = [function(*row) for row in zip(*columns, strict=True)]
+    return [torch.stack(outputs) for outputs in zip(*results, strict=True)]
 
 
 def _device(tensors: list[Tensor]) -> torch.device:
@@ -138,8 +168,18 @@ def _trace(function: Callable[..., Tensors], inputs: list[Tensor]) -> fx.GraphMo
         _loop.reset(token)
 
 
-def _compile(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
-    from trl_crl.compiler import inductor
+def _compile(
+    graph: fx.GraphModule, captured: list[Tensor], inputs: list[Tensor], draws: int, path: Path
+) -> None:
+    from trl_crl.compiler import inductor, program
 
     log.info("Compiling a graph of %d operations; later runs reuse it.", len(graph.graph.nodes))
-    inductor.compile_library(graph, inputs, path)
+    try:
+        if _device(captured + inputs).type == "cpu":
+            program.build(graph, captured, inputs, draws, path)
+        else:
+            inductor.compile_library(graph, captured + inputs, path)
+    except Exception as error:
+        lines = f"{type(error).__name__}: {error}".splitlines()
+        cause = next((line for line in lines if "error:" in line), lines[0])
+        raise RunError(f"Compiling failed ({cause}). compile=false trains without it.") from error

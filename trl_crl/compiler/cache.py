@@ -14,6 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+MOST_FILES = 8  # Of kernels, beside a library.
 log = logging.getLogger(__name__)
 
 
@@ -54,6 +55,8 @@ def _store(path: Path, build: Callable[[Path], None]) -> Path:
             built = Path(scratch, path.name)
             build(built)
             built.with_suffix(".sum").write_bytes(_checksum(built))
+            for number in range(MOST_FILES):
+                path.with_suffix(f".{number}.so").unlink(missing_ok=True)
             # Renamed, since writing over a library crashes the processes that have loaded it.
             for file in Path(scratch).iterdir():
                 file.replace(path.with_name(file.name))
@@ -69,9 +72,11 @@ def _is_intact(path: Path) -> bool:
 
 
 def _checksum(path: Path) -> bytes:
+    """Of the library and the files that go with it."""
+    others = [path.with_suffix(".json"), *(path.with_suffix(f".{number}.so") for number in range(MOST_FILES))]
     digest = hashlib.sha256(path.name.encode() + path.read_bytes())
-    if (calls := path.with_suffix(".json")).exists():
-        digest.update(calls.read_bytes())
+    for other in filter(Path.exists, others):
+        digest.update(other.read_bytes())
     return digest.hexdigest().encode()
 
 

@@ -1,4 +1,4 @@
-"""Builds a graph into a shared library with AOTInductor, and loads it."""
+"""How Inductor is set up, and its whole libraries for a GPU."""
 
 import os
 import re
@@ -14,7 +14,6 @@ from torch import Tensor, fx
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 
-from trl_crl.errors import RunError
 from trl_crl.hardware import cpu_capabilities
 
 _OPTIONS: dict[str, Any] = {
@@ -25,6 +24,8 @@ _OPTIONS: dict[str, Any] = {
     # The rest only shorten compilation.
     "aot_inductor.enable_line_tables": False,
     "compile_threads": 1,
+    "size_asserts": False,
+    "alignment_asserts": False,
     "cpp.vec_isa_ok": True,
     "joint_graph_constant_folding": False,
 }
@@ -36,6 +37,10 @@ def identity(graph: fx.GraphModule, inputs: list[Tensor], device: torch.device) 
         [part.code for part in graph.modules() if isinstance(part, fx.GraphModule)],
         [(tensor.shape, tensor.dtype, tensor.device) for tensor in inputs],
         _OPTIONS,
+        [
+            (Path(__file__).parent / name).read_bytes()
+            for name in ("recording.py", "program.py", "products.py")
+        ],
         torch.__version__,
         torch.get_default_dtype(),
         torch.get_num_threads(),
@@ -44,8 +49,9 @@ def identity(graph: fx.GraphModule, inputs: list[Tensor], device: torch.device) 
     )
 
 
-def compile_library(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
-    from torch._inductor import aot_compile, list_options
+@contextmanager
+def faking(graph: fx.GraphModule, inputs: list[Tensor]) -> Iterator[list[Tensor]]:
+    """Within this, Inductor can compile the graph for the stand-ins of `inputs` that it gives."""
     from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
     for part in graph.modules():
@@ -53,17 +59,17 @@ def compile_library(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> 
             node.meta.clear()
     # A loop's counter is a symbolic integer, which needs a shape environment.
     mode = FakeTensorMode(shape_env=ShapeEnv(), allow_non_fake_inputs=True, static_shapes=True)
-    fakes = tuple(mode.from_tensor(tensor) for tensor in inputs)
-    # Each release of torch has its own set of options.
-    options = {name: _OPTIONS[name] for name in _OPTIONS.keys() & list_options()}
-    with _workshop() as (scratch, paths), torch.no_grad(), tracing(TracingContext(mode)):
-        try:
-            library = aot_compile(graph, fakes, options=options | paths)
-        except Exception as error:
-            lines = f"{type(error).__name__}: {error}".splitlines()
-            cause = next((line for line in lines if "error:" in line), lines[0])
-            raise RunError(f"Compiling failed ({cause}). compile=false trains without it.") from error
-        shutil.move(str(library), path)
+    with torch.no_grad(), tracing(TracingContext(mode)):
+        yield [mode.from_tensor(tensor) for tensor in inputs]
+
+
+def compile_library(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> None:
+    """For a GPU, with AOTInductor."""
+    from torch._inductor import aot_compile
+
+    with workshop() as (scratch, options), faking(graph, inputs) as fakes:
+        options["aot_inductor.output_path"] = str(scratch / "graph.so")
+        shutil.move(str(aot_compile(graph, tuple(fakes), options=options)), path)
         # The library calls some of torch's operations through a list, which it looks for beside itself.
         for calls in scratch.glob("*.wrapper.json"):
             shutil.move(calls, path.with_suffix(".json"))
@@ -71,26 +77,22 @@ def compile_library(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> 
 
 def load(library: Path, device: torch.device) -> Callable[[list[Tensor]], Sequence[Tensor]]:
     runners: Any = torch._C._aoti
-    try:
-        if device.type == "cpu":
-            return runners.AOTIModelContainerRunnerCpu(str(library), 1).run
-        # The last argument, single-threaded, leaves out the event queries that graph capture forbids.
-        return runners.AOTIModelContainerRunnerCuda(str(library), 1, str(device), "", True).run
-    except RuntimeError as error:
-        cause = str(error).partition("\n")[0]
-        raise RunError(
-            f"Cannot load {library} ({cause}). Set TRL_CRL_CACHE to another directory, or compile=false."
-        ) from error
+    # The last argument, single-threaded, leaves out the event queries that graph capture forbids.
+    return runners.AOTIModelContainerRunnerCuda(str(library), 1, str(device), "", True).run
 
 
 @contextmanager
-def _workshop() -> Iterator[tuple[Path, dict[str, Any]]]:
-    """A directory to build in, and the options for it. Inductor does not quote paths in its commands."""
+def workshop() -> Iterator[tuple[Path, dict[str, Any]]]:
+    """A directory to build in, and Inductor's options. It does not quote paths in its commands."""
+    from torch._inductor import list_options
     from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir, temporary_cache_dir
 
-    parent = tempfile.gettempdir()
+    # Each release of torch has its own set of options.
+    parent, options = (
+        tempfile.gettempdir(),
+        {name: _OPTIONS[name] for name in _OPTIONS.keys() & list_options()},
+    )
     with tempfile.TemporaryDirectory(dir=parent if _is_plain(parent) else "/tmp") as scratch:
-        options: dict[str, Any] = {"aot_inductor.output_path": os.path.join(scratch, "graph.so")}
         if _is_plain(cache_dir()) and _is_plain(default_cache_dir()):
             yield Path(scratch), options
         else:

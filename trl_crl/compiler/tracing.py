@@ -47,7 +47,9 @@ def _record(function: Function, inputs: list[Tensor]) -> fx.GraphModule:
     }
     # Without a shared fake mode, tracing builds a new one for every operation.
     with tracing(TracingContext(FakeTensorMode())):
-        graph = proxy_tensor.make_fx(lambda *tensors: tuple(function(*tensors)), rules)(*inputs)
+        graph = proxy_tensor.make_fx(
+            lambda *tensors: tuple(output.contiguous() for output in function(*tensors)), rules
+        )(*inputs)
     graphs.drop_idle_views(graph.graph)
     graph.graph.eliminate_dead_code()
     graph.recompile()

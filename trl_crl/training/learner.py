@@ -10,7 +10,7 @@ from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 
 from trl_crl.agents import Agent, Hooks
-from trl_crl.compiler import Compiled, can_compile
+from trl_crl.compiler import Compiled, can_compile, mapped
 from trl_crl.errors import RunError
 from trl_crl.hooks import Groups, hooks_in, overrides
 from trl_crl.mitigations import Mitigation
@@ -123,11 +123,11 @@ class Learner:
         """Apply one update for each batch of `sample`."""
         self._keys, columns = map(list, zip(*batches.items(True, True), strict=True))
         self._prepare(batches, columns)
-        terms, *errors = zip(*(self._step(*leaves) for leaves in zip(*columns, strict=True)), strict=True)
+        terms, *errors = self._step(*columns)
         if self.buffer.is_prioritised:
             for (name, loss), own in zip(self._samplers().items(), errors, strict=True):
-                self.buffer.prioritise(batches[name, "index"].flatten(), torch.cat(own), loss)
-        return TensorDict(dict(zip(self._names, torch.stack(terms, 1), strict=True)), [len(terms)])
+                self.buffer.prioritise(batches[name, "index"].flatten(), own.flatten(), loss)
+        return TensorDict(dict(zip(self._names, terms.T.contiguous(), strict=True)), [len(terms)])
 
     def non_finite(self, terms: TensorDictBase) -> list[str]:
         """Which of the `terms` of some updates first stopped being finite; or else, if the weights did."""
@@ -207,7 +207,7 @@ class Learner:
         self._shapes = {key: part.shape[1:] for key, part in nested if isinstance(part, TensorDictBase)}
         if self._attributes:
             self._attributes.rehearse(lambda: self._propose([column[0] for column in columns])[::2])  # type: ignore[arg-type, return-value]
-        self._step = Compiled(self._update) if self.compiled else self._update
+        self._step = Compiled(self._update).map if self.compiled else lambda *all: mapped(self._update, all)
 
     def _update(self, *leaves: Tensor) -> list[Tensor]:
         proposal = self._propose(leaves)
