@@ -28,6 +28,8 @@ class Loss(ConditionedLoss, TD3Loss):
 
 class TD3(Algorithm):
     def __init__(self, layout: Layout, gamma: float, noise: float = 0.3, delay: int = 2):
+        if layout.discrete:
+            raise ValueError("name=td3 needs continuous actions")
         actor, critics = NoisyActor(layout, noise), layout.make_critics()
         loss = Loss(actor, critics, num_qvalue_nets=len(critics), bounds=(-1.0, 1.0), loss_function="l2")
         loss.make_value_estimator(gamma=gamma)

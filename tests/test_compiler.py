@@ -18,7 +18,7 @@ from torch.testing import assert_close
 
 from tests.helpers import TINY, run_command
 from trl_crl import compiler
-from trl_crl.compiler import Compiled, cache, cuda, has_gradient_hook, scan
+from trl_crl.compiler import Compiled, cache, cuda, gradient_hooks, scan
 from trl_crl.errors import RunError
 
 
@@ -152,10 +152,10 @@ def test_a_failed_trace_changes_nothing_and_a_plain_bug_keeps_its_own_error():
 
 def test_a_gradient_hook_is_seen_until_it_is_removed():
     parameter = nn.Parameter(torch.ones(1))
-    assert not has_gradient_hook(parameter)
+    assert not gradient_hooks(parameter)
     with parameter.register_hook(torch.neg):
-        assert has_gradient_hook(parameter)
-    assert not has_gradient_hook(parameter)
+        assert gradient_hooks(parameter)
+    assert not gradient_hooks(parameter)
 
 
 @pytest.fixture

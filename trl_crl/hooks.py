@@ -1,6 +1,6 @@
 """The moments at which any part of an agent, or a mitigation, can act."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import torch
@@ -59,3 +59,16 @@ def hooks_in(module: nn.Module) -> Iterator[tuple[str, Hooks]]:
 
 def overrides(part: Hooks, hook: str) -> bool:
     return getattr(type(part), hook) is not getattr(Hooks, hook)
+
+
+def gradients_of(
+    losses: Sequence[Tensor], parameters: Sequence[Tensor], retain_graph: bool = False
+) -> list[Tensor]:
+    """The gradient of their sum. It is zero for a frozen parameter, and a constant loss adds nothing."""
+    free, losses = ([part for part in group if part.requires_grad] for group in (parameters, losses))
+    found = iter(
+        torch.autograd.grad(losses, free, materialize_grads=True, retain_graph=retain_graph)
+        if free and losses
+        else ()
+    )
+    return [next(found) if part.requires_grad and losses else torch.zeros_like(part) for part in parameters]

@@ -9,9 +9,12 @@ from scipy.stats import chisquare
 from tensordict import TensorDict
 from torch.func import functional_call
 from torchrl.envs import ExplorationType, set_exploration_type
+from torchrl.objectives import DDPGLoss
 
+from examples.td3 import NoisyActor
 from trl_crl.agents import Agent, Policy, Role
-from trl_crl.algorithms import SAC
+from trl_crl.algorithms import SAC, Algorithm
+from trl_crl.objectives import ConditionedLoss
 from trl_crl.replay import EpisodeBuffer, EpisodeStorage
 from trl_crl.training import Adam, Learner
 
@@ -120,3 +123,24 @@ def test_clipping_and_decay_equal_torchs_for_each_network():
         assert all([torch.nn.utils.clip_grad_norm_(group, 0.05) > 0.05 for group in groups])  # noqa: C419
         theirs.step()
     torch.testing.assert_close(learner.agent.weights(), plain.weights(), rtol=1e-4, atol=1e-6)
+
+
+class DDPG(Algorithm):
+    def __init__(self, layout):
+        actor = NoisyActor(layout, 0.1)
+        loss = type("Loss", (ConditionedLoss, DDPGLoss), {})(
+            actor, layout.make_critics()[0], delay_actor=True
+        )
+        loss.make_value_estimator(gamma=GAMMA)
+        super().__init__(layout, actor, loss)
+
+
+def test_the_targets_of_another_torchrl_loss_are_found_and_moved():
+    built = make_learner()
+    agent = Agent(2, 3, algorithm=DDPG, critics=1, hidden=[8])
+    before = {name: weights.clone() for name, weights in agent.weights().items()}
+    Learner(agent, built.buffer, built.generator, lr=0.1, tau=0.25, compile=False).update(1)
+    after = agent.weights()
+    for name in ("actor.mlp.0.weight", "critic.mlp.0.weight"):
+        assert not after[name].equal(before[name])
+        torch.testing.assert_close(after[f"target_{name}"], before[name].lerp(after[name], 0.25))

@@ -3,6 +3,8 @@
 import copy
 import functools
 import io
+from collections import deque
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,13 +13,14 @@ from tensordict import assert_close
 from torch import nn
 
 from trl_crl.agents import Agent, EncodedHistory, Hooks, Role
+from trl_crl.compiler import gradient_hooks
 from trl_crl.envs import PointReacher
 from trl_crl.errors import RunError
-from trl_crl.mitigations import Mitigation
+from trl_crl.mitigations import EWC, Mitigation
 from trl_crl.modules import GRUEncoder
 from trl_crl.randomness import seeded
 from trl_crl.replay import EpisodeBuffer, EpisodeStorage
-from trl_crl.training import Learner
+from trl_crl.training import Adam, Learner
 
 both_ways = pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 
@@ -250,3 +253,132 @@ def test_an_encoder_has_hooks_and_its_buffers_are_saved():
     learner = make_learner(**DROPPING)
     learner.agent.observe(learner.buffer[:])
     assert resumed(learner, **DROPPING).agent.encoder.episodes == 6
+
+
+class Remasking(Mitigation):
+    """As PackNet, it replaces its mask at each task."""
+
+    def after_round(self, agent, buffer, slots, task_ends):
+        weight = first_layer(agent)
+        mask = torch.tensor([0.0, 0.0] if gradient_hooks(weight) else [0.0, 1.0])
+        weight.register_hook(lambda gradient: gradient * mask)
+
+
+@both_ways
+def test_a_later_mask_holds_too(compile):
+    learner = make_learner(Remasking, compile)
+    for _ in range(2):
+        end_round(learner)
+        before = first_layer(learner.agent).clone()
+        learner.update(2)
+    assert first_layer(learner.agent).equal(before)
+
+
+class Collections(Mitigation):
+    def __init__(self, agent):
+        super().__init__(agent)
+        self.recent, self.record = deque([torch.zeros(())], 2), SimpleNamespace(scale=torch.zeros(()))
+        self.episodes, self.rng = [], np.random.default_rng(0)
+        self.teachers = [copy.deepcopy(agent.actor)]
+        self.own = torch.optim.Adam(self.teachers[0].parameters())
+
+    def after_round(self, agent, buffer, slots, task_ends):
+        self.recent.append(torch.tensor(self.rng.random()).float())
+        self.record.scale = self.record.scale + 1
+        self.episodes.append(buffer[slots])
+        self.teachers[0].mlp(torch.ones(2)).sum().backward()
+        self.own.step()
+        self.own.zero_grad()
+        self.register_buffer("late", torch.ones(len(self.episodes)))
+
+    def loss(self, agent, batch):
+        return {
+            "recent": self.recent[-1],
+            "scale": self.record.scale,
+            "loss": self.teachers[0].mlp[0].bias.sum(),
+        }
+
+
+@both_ways
+def test_state_within_collections_and_records_is_followed_and_saved(compile):
+    learner, draws = make_learner(Collections, compile), np.random.default_rng(0).random(3)
+    for round in range(2):
+        end_round(learner)
+        terms = learner.update(1)
+        assert (terms["recent"].item(), terms["scale"].item()) == pytest.approx((draws[round], round + 1))
+    other = resumed(learner, Collections, compile)
+    for each in (learner, other):
+        end_round(each)
+    assert_close(other.update(1), learner.update(1), rtol=0, atol=0)
+    assert_close(*(torch.cat(each.mitigations["mine"].episodes) for each in (learner, other)))
+
+
+class LateTeacher(Mitigation):
+    def after_round(self, agent, buffer, slots, task_ends):
+        self.teacher = copy.deepcopy(agent.actor).requires_grad_(False)
+
+
+def test_what_cannot_be_saved_is_told_at_once_and_stops_a_resume(caplog):
+    learner = make_learner(LateTeacher)
+    end_round(learner)
+    with pytest.raises(
+        RunError, match=r"mitigation\.mine\.teacher holds a GaussianActor .* cannot be resumed"
+    ):
+        resumed(learner, LateTeacher)
+    assert "cannot be resumed" in caplog.text
+
+
+class Averaging(Mitigation):
+    def __init__(self, agent):
+        super().__init__(agent)
+        self.teacher = copy.deepcopy(agent).requires_grad_(False)
+
+    def loss(self, agent, batch):
+        assert self.training and not self.teacher.training
+        first_layer(self.teacher).lerp_(first_layer(agent).detach(), 0.5)
+        return (first_layer(agent) - first_layer(self.teacher)).square().sum()
+
+
+def test_a_teacher_that_the_update_moves_resumes_exactly():
+    learner = make_learner(Averaging)
+    learner.update(3)
+    assert_close(resumed(learner, Averaging).update(2), learner.update(2), rtol=0, atol=0)
+
+
+class WarmingUp(Adam):
+    steps = 0
+
+    def step(self, *arguments):
+        self.steps += 1
+        return super().step(*arguments)
+
+
+def test_an_optimiser_that_counts_in_python_is_refused():
+    built = make_learner()
+    learner = Learner(built.agent, built.buffer, built.generator, optimiser=WarmingUp(), compile=False)
+    with pytest.raises(RunError, match=r"optimiser\.steps is given a new value"):
+        learner.update(1)
+
+
+class LearnedStart(GRUEncoder):
+    def make_layers(self):
+        super().make_layers()
+        self.start = nn.Parameter(torch.zeros(self.copies, self.hidden))
+
+    def initial_state(self, count):
+        return self.start.expand(count, -1, -1)
+
+
+def test_what_a_subclass_of_the_gru_overrides_is_trained():
+    history = functools.partial(EncodedHistory, make_encoder=functools.partial(LearnedStart, context=2))
+    learner = make_learner(**DROPPING | {"conditioner": history})
+    learner.update(2)
+    assert learner.agent.encoder.start.all()
+
+
+def test_importance_is_measured_around_frozen_weights():
+    learner = make_learner(functools.partial(EWC, weight=1.0, networks=["actor"], period=1))
+    first_layer(learner.agent).requires_grad_(False)
+    end_round(learner)
+    importance = learner.mitigations["mine"].importance
+    assert not importance[:16].any() and importance[16:].any()

@@ -6,9 +6,11 @@ import torch
 
 from tests.envs.test_external import SETTINGS as SLIDER
 from tests.helpers import AGENTS, TINY, results, tiny_trainer
-from trl_crl.api import load_run, train
+from trl_crl.agents import Exploration
+from trl_crl.api import evaluate_run, load_run, train
 from trl_crl.errors import ConfigError, RunError
 from trl_crl.mitigations import Mitigation
+from trl_crl.modules import GRUEncoder
 from trl_crl.report import write_report
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.training import Trainer
@@ -202,3 +204,40 @@ def test_every_agent_trains_on_discrete_actions(name, tmp_path):
         mitigation.consolidate(trainer.learner.agent, trainer.learner.buffer, torch.arange(3))
     assert trainer.learner.update(2).isfinite().all()
     assert trainer.learner.buffer[:]["action"].flatten(0, 1).unique(dim=0).tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_part_cannot_be_told_the_starts_of_tasks_that_are_interleaved(tmp_path):
+    with pytest.raises(ConfigError, match="must come in blocks"):
+        spied("TaskSpy", tmp_path, "schedule=interleaved")
+
+
+class Rescaling(GRUEncoder):
+    scale = 1.0
+
+    def before_storing(self, episodes):
+        self.scale = float(episodes["next", "reward"].abs().mean())
+
+    def features(self, *transition):
+        return super().features(*transition) * self.scale
+
+
+class Cooling(Exploration):
+    share = 1.0
+
+    def begin(self, num_envs, actions, generator):
+        self.share *= 0.5
+
+    def __call__(self, step):
+        return step.set("action", step["action"] * (1 - self.share))
+
+
+def test_plain_attributes_of_an_encoder_and_of_exploration_come_back_on_loading_and_resuming(tmp_path):
+    own = f"agent.encoder._target_={__name__}.Rescaling", f"exploration._target_={__name__}.Cooling"
+    settings = (*TINY, *own, "checkpoint_seconds=0", f"run_dir={tmp_path}")
+    whole = results(train(*settings).run_dir)
+    rows, _ = evaluate_run(load_run(tmp_path, allow=[__name__]))
+    stored = RunDirectory(tmp_path).table("evaluation")["return"][-3:]
+    np.testing.assert_allclose([row["return"] for row in rows], stored, rtol=1e-6)
+    (tmp_path / "summary.json").unlink()
+    max((tmp_path / "checkpoints").iterdir()).unlink()
+    assert results(train(*settings).run_dir) == whole

@@ -191,8 +191,9 @@ class Agent(nn.Module):
 
 
 def _add(terms: dict[str, Tensor], name: str, loss: Tensor | Mapping[str, Tensor] | None) -> None:
-    named = {} if loss is None else {f"loss_{name}": loss} if isinstance(loss, Tensor) else loss
+    named = {} if loss is None else {"loss": loss} if isinstance(loss, Tensor) else loss
     for key, term in named.items():
+        key = f"loss_{name}" if key == "loss" else key
         if key in terms or term.numel() != 1:
             fault = (
                 "another part has a term of that name" if key in terms else f"its shape is {list(term.shape)}"

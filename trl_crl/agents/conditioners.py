@@ -64,7 +64,7 @@ class Conditioner(Hooks):
         return {"encoder": {}}
 
     def target_groups(self) -> Groups:
-        return {}
+        return {"encoder": {}}
 
 
 class GivenTask(Conditioner):
@@ -182,4 +182,4 @@ class EncodedHistory(Conditioner):
         return {"encoder": dict(self.encoder.named_parameters())}
 
     def target_groups(self) -> Groups:
-        return {"encoder": dict(self.target_encoder.named_parameters())} if self.target_encoder else {}
+        return {"encoder": dict(self.target_encoder.named_parameters()) if self.target_encoder else {}}

@@ -33,17 +33,26 @@ class Algorithm(Hooks):
 
     def parameter_groups(self) -> Groups:
         """The trained parameters of each network, by name."""
-        actor = dict(self.actor.named_parameters())
-        return {"critic": _named(self.loss_module.qvalue_network_params), "actor": actor}
+        actor: dict[str, Tensor] = dict(self.actor.named_parameters())
+        return {"critic": _named(self.loss_module.critic[1]), "actor": actor}
 
     def target_groups(self) -> Groups:
         """For each of `parameter_groups` that has a Polyak average, that average under the same names."""
-        loss, groups, targets = self.loss_module, self.parameter_groups(), {}
-        for group, network in (("critic", "qvalue_network"), ("actor", "actor_network")):
-            if (lagging := dict(loss.named_children()).get(f"target_{network}_params")) is not None:
-                keys = {id(part): key for key, part in getattr(loss, f"{network}_params").items(True, True)}
-                targets[group] = {name: lagging[keys[id(part)]] for name, part in groups[group].items()}
-        return targets
+        children = dict(self.loss_module.named_children())
+        following = {
+            id(source): children[f"target_{name}"][key]
+            for name in children
+            if f"target_{name}" in children
+            for key, source in children[name].items(True, True)
+            if isinstance(source, torch.nn.Parameter)
+        }
+        targets = {
+            group: {name: following.pop(id(part)) for name, part in members.items() if id(part) in following}
+            for group, members in self.parameter_groups().items()
+        }
+        if following:
+            raise ValueError("algorithm has a target that follows none of its parameter_groups")
+        return {group: members for group, members in targets.items() if members}
 
     def draw_noise(self, shape: torch.Size, generator: torch.Generator) -> Mapping[str, Tensor]:
         size = (*shape, self.layout.actions)

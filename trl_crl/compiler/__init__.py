@@ -20,7 +20,7 @@ from trl_crl.compiler.replay import Replay
 from trl_crl.errors import RunError
 from trl_crl.randomness import seeded
 
-__all__ = ["Compiled", "cache_dir", "can_compile", "has_gradient_hook", "mapped", "scan"]
+__all__ = ["Compiled", "cache_dir", "can_compile", "gradient_hooks", "mapped", "scan"]
 
 Tensors = Sequence[Tensor]
 Run = Callable[[list[Tensor]], Tensors]
@@ -48,9 +48,9 @@ def can_compile() -> bool:
     return path is not None
 
 
-def has_gradient_hook(parameter: Tensor) -> bool:
-    """Whether it has a hook from `register_hook`."""
-    return bool(parameter._backward_hooks)
+def gradient_hooks(parameter: Tensor) -> list[int]:
+    """The id of each hook that it has from `register_hook`."""
+    return list(parameter._backward_hooks or ())
 
 
 def scan(step: Callable[..., Tensors], carry: Tensor, inputs: Tensors, constants: Tensors) -> list[Tensor]:

@@ -136,7 +136,7 @@ class _Writer:
         """The start and size of each vector in a row."""
         return [(start, min(self.lanes, width - start)) for start in range(0, width, self.lanes)]
 
-    def blocks(self, start: int, end: int, size: int, body: Callable[[Value, int], None]) -> None:
+    def blocks(self, start: int, end: int, size: int, body: Callable[[Value, int], Any]) -> None:
         """`body(start, size)` for each whole block, in a loop, and then for what is left."""
         whole = start + max(0, end - start) // size * size
         if whole > start:

@@ -76,7 +76,9 @@ class _Memory:
             *(tree_leaves((step.arguments, step.options, step.results)) for step in steps),
             outputs,
         ]
-        storages, first, last = {}, {}, {}
+        storages = {}
+        first: dict[int, int] = {}
+        last: dict[int, int] = {}
         for time, values in enumerate(uses):
             for tensor in (value for value in values if isinstance(value, Tensor)):
                 storages[home := _home(tensor)] = tensor.untyped_storage()
@@ -127,10 +129,10 @@ class _Program:
             pointer = self._entry(self._memory.blocks + self._kernels.index(function))
             pointer.type = ir.FunctionType(ir.VoidType(), types).as_pointer()
             self._code.call(pointer, values)
-        elif function in (aten.mm.out, aten.bmm.out) and _suits(*arguments, result := step.options["out"]):
-            for matrices in (
-                zip(*arguments, result, strict=True) if result.ndim == 3 else [(*arguments, result)]
-            ):
+        elif function in (aten.mm.out, aten.bmm.out) and _suits(
+            *(operands := [*arguments, step.options["out"]])
+        ):
+            for matrices in zip(*operands, strict=True) if function is aten.bmm.out else [operands]:
                 self._multiply(*matrices)
         elif function in (aten.copy_.default, aten.clone.default) and _alike(
             step.written[0], source := arguments[-1]

@@ -190,6 +190,8 @@ def make_learner(config: Config, agent: Agent, episodes: int) -> Learner:
             )
             for name, part in config.mitigation.items()
         }
+    optimiser = _built(Optimiser, config.optimiser, "optimiser")
+    optimiser.max_norm = config.optimiser.max_norm or optimiser.max_norm  # Its constructor need not take it.
     return Learner(
         agent,
         make_buffer(config, episodes, generator),
@@ -198,7 +200,7 @@ def make_learner(config: Config, agent: Agent, episodes: int) -> Learner:
         steps_per_sample=config.train.steps_per_sample,
         lr={"actor": config.sac.lr, "encoder": config.agent.encoder_lr or config.sac.lr},
         tau=config.sac.tau,
-        optimiser=_built(Optimiser, config.optimiser, "optimiser"),
+        optimiser=optimiser,
         compile=config.compile,
         precision=precision(config),
         mitigations=mitigations,

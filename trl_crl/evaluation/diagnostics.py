@@ -11,6 +11,7 @@ from trl_crl.agents import Agent, Policy
 from trl_crl.envs import TaskEnv
 from trl_crl.errors import RunError
 from trl_crl.evaluation.evaluator import evaluate
+from trl_crl.modules.encoder import TRANSITION_KEYS
 
 LEVELS = ("embedding_separation", "embedding_separation_relative", "probe_error")
 DRIFTS = ("embedding_drift", "embedding_drift_relative", "embedding_drift_fixed")
@@ -84,7 +85,7 @@ class Diagnostics:
 
         # Embedding the first evaluation's episodes again tells a moving encoder from a moving policy.
         if not self._fixed:
-            read = rollout.select(*agent.encoder.in_keys, "mask", strict=False)
+            read = rollout.select(*TRANSITION_KEYS, "mask", strict=False)
             self._fixed = read[:: embeddings.shape[1]].clone().to_dict()
         fixed = agent.embed(TensorDict(self._fixed, [tasks, agent.context], self._env.device)).cpu()
         self._history[episode] = means, fixed

@@ -15,7 +15,10 @@ Aim = Literal["encoder", "actor", "critic"]
 
 
 class Mitigation(Hooks):
-    """`Hooks` on any agent, aimed at those of `networks` that it has. `weight` multiplies its `loss`."""
+    """`Hooks` on any agent, aimed at those of `networks` that it has. `weight` multiplies its `loss`.
+
+    It answers for any parts that it holds: their hooks run only when it calls them.
+    """
 
     needs: ClassVar[tuple[Network, ...]] = ()  # Dynamics heads, which an agent without them is given.
     weight: Tensor
@@ -36,7 +39,8 @@ class Mitigation(Hooks):
         loss = self.loss(agent, batch)
         if isinstance(loss, Mapping):
             return {
-                name: self.weight * term if name.startswith("loss_") else term for name, term in loss.items()
+                name: self.weight * term if name.partition("_")[0] == "loss" else term
+                for name, term in loss.items()
             }
         return None if loss is None else self.weight * loss
 

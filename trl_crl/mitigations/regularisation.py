@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from trl_crl.agents import Agent, Conditioned
+from trl_crl.hooks import gradients_of
 from trl_crl.mitigations.base import Aim, PeriodicMitigation
 from trl_crl.mitigations.outputs import gaussian_output
 from trl_crl.replay import EpisodeBuffer
@@ -92,7 +93,7 @@ class Measured(L2):
         noise = torch.randn(mean.shape, generator=generator, device=mean.device)
         total = mean.new_zeros(sum(part.numel() for part in parameters))
         for score in self.score(mean, log_std, noise).sum(-1).flatten():
-            gradients = torch.autograd.grad(score, parameters, retain_graph=True, materialize_grads=True)
+            gradients = gradients_of([score], parameters, retain_graph=True)
             total += self.magnitude(torch.cat([gradient.flatten() for gradient in gradients]))
         return total / total.mean().clamp(min=torch.finfo(total.dtype).tiny)
 

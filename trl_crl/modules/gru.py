@@ -36,6 +36,8 @@ class GRUEncoder(Encoder):
         return hidden.transpose(0, 1)
 
     def posteriors(self, episodes: TensorDictBase, copies: slice = ALL) -> Posterior:
+        if type(self).step is not GRUEncoder.step or type(self).initial_state is not GRUEncoder.initial_state:
+            return super().posteriors(episodes, copies)  # The quick loop knows only the plain GRU.
         weight, bias = self.recurrent_weight[copies], self.recurrent_bias[copies]
         features = self.features(*(episodes[key] for key in self.in_keys))[:, : self.context].transpose(0, 1)
         projected = self.project(features.flatten(0, 1).expand(len(weight), -1, -1), copies)

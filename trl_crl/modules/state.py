@@ -13,7 +13,7 @@ def leaves(state: State) -> list[Tensor]:
     if isinstance(state, Tensor):
         return [state]
     if not isinstance(state, tuple | list):
-        raise TypeError(f"a state must be a tensor or a tuple of states, not {type(state).__name__}")
+        raise ValueError(f"encoder's state must be a tensor or a tuple of states, not {type(state).__name__}")
     return [leaf for part in state for leaf in leaves(part)]
 
 

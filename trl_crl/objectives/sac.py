@@ -19,29 +19,43 @@ class ConditionedLoss:
     "next": encode an episode once and shift it by a step.
     """
 
-    qvalue_network: Any
-    qvalue_network_params: Any
+    @property
+    def critic(self) -> tuple[Any, Any]:
+        """The critics' module, and their trained weights."""
+        name = "qvalue_network" if hasattr(self, "qvalue_network") else "value_network"
+        return getattr(self, name), getattr(self, f"{name}_params")
 
     def convert_to_functional(self, module: Any, *arguments: Any, **options: Any) -> None:
         # From a list of one, TorchRL stacks tensors that are not parameters, and so would never be trained.
         alone = isinstance(module, list) and len(module) == 1
         super().convert_to_functional(module[0] if alone else module, *arguments, **options)  # type: ignore[misc]
 
-    def actor_loss(self, tensordict: TensorDictBase) -> tuple[Tensor, dict[str, Tensor]]:
-        if "critic_embedding" in tensordict:
-            tensordict = tensordict.copy().set("critic_embedding", tensordict["critic_embedding"].detach())
-        return super().actor_loss(tensordict)  # type: ignore[misc]
+    def actor_loss(self, tensordict: TensorDictBase) -> Any:
+        return super().actor_loss(_detached(tensordict))  # type: ignore[misc]
+
+    def loss_actor(self, tensordict: TensorDictBase) -> Any:
+        return super().loss_actor(_detached(tensordict))  # type: ignore[misc]  # DDPG's name for it.
 
     def q_values(self, tensordict: TensorDictBase) -> Tensor:
         """Each trained critic's value [critics, ..., 1] of the given actions."""
-        critic = self.qvalue_network
+        critic, stacked = self.critic
 
         def value(inputs: TensorDictBase, weights: TensorDictBase) -> Tensor:
             with weights.to_module(critic, preserve_module_state=False):
                 return critic(inputs)[critic.out_keys[0]]
 
-        values = torch.vmap(value, (None, 0))(tensordict.select(*critic.in_keys), self.qvalue_network_params)
+        inputs = tensordict.select(*critic.in_keys)
+        values = (
+            torch.vmap(value, (None, 0))(inputs, stacked) if stacked.ndim else value(inputs, stacked)[None]
+        )
         return values if "action" in critic.in_keys else (values * tensordict["action"]).sum(-1, keepdim=True)
+
+
+def _detached(steps: TensorDictBase) -> TensorDictBase:
+    has_embedding = "critic_embedding" in steps
+    return (
+        steps.copy().set("critic_embedding", steps["critic_embedding"].detach()) if has_embedding else steps
+    )
 
 
 class ConditionedSACLoss(ConditionedLoss, SACLoss):

@@ -32,9 +32,17 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         f"conditioner.{name}" if name.startswith("standardiser.") else name: tensor
         for name, tensor in learner["networks"].items()
     }
+    trained = sum(not name.startswith(("target_", "conditioner.")) for name in networks)
     return {key: state[key] for key in ("updates", "seconds", "diagnostics")} | {
+        "collector": {},
         "clock": {"episode": played, "steps": known and sum(known)},
-        "learner": {"mitigations": {}, **learner, "networks": networks, "attributes": {}, "frozen": []},
+        "learner": {
+            "mitigations": {},
+            **learner,
+            "networks": networks,
+            "attributes": {},
+            "frozen": [False] * trained,
+        },
         "replay": {
             "index": {"order": order, "free": slots[:0]},
             "writer": writer,

@@ -1,29 +1,36 @@
-"""The plain Python state of users' parts, which a compiled update would freeze and a save would miss."""
+"""The Python state of users' parts, which a compiled update would freeze and a save would miss."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from trl_crl.errors import RunError
 from trl_crl.randomness import seeded
+from trl_crl.training.values import UnsaveableError, identity, is_users, loaded, members, saved
 
-LIBRARIES = ("torch", "torchrl", "tensordict", "trl_crl")
-Scalar = bool | int | float | str | None
 _BOOKKEEPING = {*vars(nn.Module()), "_in_keys", "_out_keys", "_cache"}
+log = logging.getLogger(__name__)
 
 
 class Attributes:
-    """Watches each module within `roots` whose class is a user's own. It is false if there are none."""
+    """Watches each of `roots`, and each module in them, whose class is a user's. False if there are none."""
 
-    def __init__(self, roots: Mapping[str, nn.Module]) -> None:
+    def __init__(self, roots: Mapping[str, Any]) -> None:
         self._roots = roots
         self._read: set[str] = set()
         self._seen: dict[str, Any] = {}
-        self._any = bool(self._modules())
+        self._unsaved: set[str] = set()
+        self._any = bool(self._owners())
+        # A resumed run builds these objects again, so a save can refer to them by name.
+        self._built = {
+            f"{key}[{place}]": member
+            for key, value in self._values().items()
+            for place, member in enumerate(members(value))
+        }
 
     def __bool__(self) -> bool:
         return self._any
@@ -31,140 +38,118 @@ class Attributes:
     def changed(self) -> list[str]:
         """Those that the update reads, and that have been given another value since `rehearse`."""
         values = self._values()
-        return [
-            key for key in self._read if _identity(values.get(key)) != self._seen.get(key, (None, None))[0]
-        ]
+        return [key for key in self._read if self._differs(key, values.get(key))]
 
-    def rehearse(self, update: Callable[[], Sequence[Tensor]]) -> None:
-        """Try `update`, leaving all as it was. Refuses one that compiling would change."""
+    def rehearse(self, update: Callable[[], Sequence[Tensor]], state: Sequence[Tensor]) -> None:
+        """Try `update`, leaving `state` and all else as it was. Refuses one that compiling would change."""
         values, self._read = self._values(), set()
-        # Holding the values keeps their ids from being used again.
-        self._seen = {key: (_identity(value), _flat(value)) for key, value in values.items()}
-        buffers = [buffer for root in self._roots.values() for buffer in root.buffers()]
-        tensors = [
-            part for part in (*buffers, *_flat(values)) if isinstance(part, Tensor) and not part.requires_grad
-        ]
+        # Holding the members keeps their ids from being used again.
+        self._seen = {key: (identity(value), members(value)) for key, value in values.items()}
+        modules = [part for part in (*self._roots.values(), *members(values)) if isinstance(part, nn.Module)]
+        held = [*state, *members(values), *(part for module in modules for part in module.buffers())]
+        tensors = [part.detach() for part in held if isinstance(part, Tensor)]
         before, results = [tensor.clone() for tensor in tensors], []
         for attempt in range(2):
             # Only torch's generator is the same both times.
             with seeded(attempt), self._noting_reads():
                 torch.manual_seed(0)
-                results.append(update())
+                results.append([result.clone() for result in update()])
             for tensor, value in zip(tensors, before, strict=True):
                 if not tensor.equal(value):
                     tensor.copy_(value)
-            for key, value in self._values().items():
-                if _identity(value) != self._seen.get(key, (None, None))[0]:
-                    raise RunError(
-                        f"{key} is given a new value within the update, which compiling would not repeat. "
-                        "Keep it in a buffer, and change that in place (`copy_`, `add_`)."
-                    )
         if not all(first.allclose(second, equal_nan=True) for first, second in zip(*results, strict=True)):
-            raise RunError(
-                f"One update gave two results, so {' or '.join(self._modules())} draws random numbers "
-                "from outside torch's global generator, such as NumPy's. A compiled run would freeze them: "
-                "use torch.randn or the draw_noise hook."
-            )
+            cause = "draws random numbers from outside torch's global generator, such as NumPy's"
+            self._refuse_changes(f"{' or '.join(self._owners())} {cause}. Use torch.randn or draw_noise.")
+        self._refuse_changes()
 
     def state_dict(self) -> dict[str, Any]:
-        """The attributes that are plain data: numbers, text, tensors, arrays, and collections of those."""
-        return {
-            key: _saved(value)
-            for key, value in self._values().items()
-            if all(isinstance(part, Scalar | Tensor | np.ndarray | np.generic) for part in _flat(value))
-            and not any(isinstance(part, nn.Parameter) for part in _flat(value))
-        }
+        """Each attribute as plain data. One that cannot be saved is told now, and stops a resume."""
+        names = {id(member): name for name, member in self._built.items()}
+        state: dict[str, Any] = {}
+        for path, owner in self._owners().items():
+            for name, value in _attributes(owner).items():
+                key = f"{path}.{name}"
+                try:
+                    state[key] = saved(value, names), name in getattr(owner, "_buffers", ())
+                except UnsaveableError as error:
+                    state[key] = cause = _unsaveable(key, error)
+                    if key not in self._unsaved:
+                        log.warning(cause)
+                    self._unsaved.add(key)
+        return state
 
-    def load_state_dict(self, state: Mapping[str, Any], device: torch.device) -> None:
-        modules = self._modules()
-        for key, saved in state.items():
+    def load_state_dict(self, state: Mapping[str, Any], device: torch.device, strict: bool = True) -> None:
+        """Restores those of its own roots. Unless `strict`, one that could not be saved is left as built."""
+        owners = self._owners()
+        for key, entry in state.items():
             path, _, name = key.rpartition(".")
-            setattr(modules[path], name, _loaded(saved, getattr(modules[path], name, None), device))
+            if isinstance(entry, str) and strict:
+                raise RunError(entry)
+            if path in owners and not isinstance(entry, str):
+                value, is_buffer = loaded(entry[0], self._built, device), entry[1]
+                if is_buffer and not hasattr(owners[path], name):
+                    owners[path].register_buffer(name, value)
+                setattr(owners[path], name, value)
 
-    def _modules(self) -> dict[str, nn.Module]:
-        return {
-            path: module
-            for name, root in self._roots.items()
-            for path, module in root.named_modules(prefix=name)
-            if type(module).__module__.partition(".")[0] not in LIBRARIES
-        }
+    def _refuse_changes(self, otherwise: str = "") -> None:
+        for key, value in self._values().items():
+            if self._differs(key, value):
+                raise RunError(
+                    f"{key} is given a new value within the update, which compiling would not repeat. "
+                    "Keep it in a tensor, and change that in place (`copy_`, `add_`)."
+                )
+        if otherwise:
+            raise RunError(f"One update gave two results, which compiling would freeze: {otherwise}")
+
+    def _differs(self, key: str, value: Any) -> bool:
+        return identity(value) != self._seen.get(key, [identity(None)])[0]
+
+    def _owners(self) -> dict[str, Any]:
+        found: dict[int, tuple[str, Any]] = {}
+        for name, root in self._roots.items():
+            for path, part in (
+                root.named_modules(prefix=name) if isinstance(root, nn.Module) else [(name, root)]
+            ):
+                if is_users(part):
+                    found.setdefault(id(part), (path, part))
+        return dict(found.values())
 
     def _values(self) -> dict[str, Any]:
+        owners = self._owners().items()
         return {
-            f"{path}.{name}": value
-            for path, module in self._modules().items()
-            for name, value in (vars(module) | module._buffers | module._modules).items()
-            if name not in _BOOKKEEPING
+            f"{path}.{name}": value for path, owner in owners for name, value in _attributes(owner).items()
         }
 
     @contextmanager
     def _noting_reads(self) -> Iterator[None]:
-        def spy(path: str, kind: type) -> type:
-            def note(module: nn.Module, name: str) -> Any:
+        def spy(path: str, kind: Any) -> type:
+            def note(owner: Any, name: str) -> Any:
                 self._read.add(f"{path}.{name}")
-                return kind.__getattribute__(module, name)  # type: ignore[call-arg, arg-type]
+                return kind.__getattribute__(owner, name)
 
             return type(kind)(
                 kind.__name__, (kind,), {"__getattribute__": note, "__module__": kind.__module__}
             )
 
-        kinds = {path: (module, type(module)) for path, module in self._modules().items()}
-        for path, (module, kind) in kinds.items():
-            module.__class__ = spy(path, kind)
+        kinds = {path: (owner, type(owner)) for path, owner in self._owners().items()}
+        for path, (owner, kind) in kinds.items():
+            owner.__class__ = spy(path, kind)
         try:
             yield
         finally:
-            for module, kind in kinds.values():
-                module.__class__ = kind
+            for owner, kind in kinds.values():
+                owner.__class__ = kind
 
 
-def _flat(value: Any) -> list[Any]:
-    if isinstance(value, dict):
-        return _flat([*value.items()])
-    return [leaf for part in value for leaf in _flat(part)] if type(value) in (list, tuple, set) else [value]
+def _attributes(owner: Any) -> dict[str, Any]:
+    if not isinstance(owner, nn.Module):
+        return dict(vars(owner))
+    own = {name: value for name, value in vars(owner).items() if name not in _BOOKKEEPING}
+    return own | owner._buffers | owner._modules
 
 
-def _identity(value: Any) -> Any:
-    """Equal for two values only if a compiled update would work the same on both."""
-    if value is None:
-        return None
-    return [
-        part.data_ptr() if isinstance(part, Tensor)
-        else part.tobytes() if isinstance(part, np.ndarray | np.generic)
-        else repr(part) if isinstance(part, Scalar)
-        else id(part)
-        for part in _flat(value)
-    ]  # fmt: skip
-
-
-def _saved(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return {"numpy": value.tolist(), "dtype": str(value.dtype)}
-    if isinstance(value, dict):
-        return {key: _saved(part) for key, part in value.items()}
-    if isinstance(value, list | tuple | set):
-        return type(value)(map(_saved, value))
-    return value.detach() if isinstance(value, Tensor) else value
-
-
-def _loaded(saved: Any, present: Any, device: torch.device) -> Any:
-    if isinstance(saved, Tensor):
-        # One that has not changed stays, since it may be a view of the agent's weights.
-        same = isinstance(present, Tensor) and present.cpu().equal(saved.cpu())
-        return present if same else saved.to(device, copy=True)
-    if isinstance(saved, dict) and saved.keys() == {"numpy", "dtype"}:
-        return np.array(saved["numpy"], saved["dtype"])[()]
-    if isinstance(saved, dict):
-        loaded = present if isinstance(present, dict) else {}
-        parts = {key: _loaded(part, loaded.get(key), device) for key, part in saved.items()}
-        loaded.clear()
-        loaded.update(parts)
-        return loaded
-    if isinstance(saved, list | tuple):
-        known = (
-            present
-            if isinstance(present, list | tuple) and len(present) == len(saved)
-            else [None] * len(saved)
-        )
-        return type(saved)(_loaded(*pair, device) for pair in zip(saved, known, strict=True))
-    return saved
+def _unsaveable(key: str, error: UnsaveableError) -> str:
+    return (
+        f"{key} holds a {error} that was made after training began, so this run cannot be resumed. "
+        "Make it in the constructor, and later change it in place."
+    )

@@ -10,6 +10,7 @@ from trl_crl.agents import Exploration, Policy
 from trl_crl.envs import TaskEnv
 from trl_crl.evaluation import evaluate
 from trl_crl.evaluation.evaluator import Row
+from trl_crl.training.attributes import Attributes
 
 STORED_KEYS = (
     "observation",
@@ -31,6 +32,7 @@ class EpisodeCollector:
     def __init__(self, env: TaskEnv, policy: Policy, exploration: Exploration | None = None) -> None:
         self.env, self.policy, self.exploration = env, policy, exploration or Exploration()
         self.size: int = env.batch_size[0]
+        self.attributes = Attributes({"exploration": self.exploration})
         self._closing = ExitStack()
         self._closing.callback(env.close)
 

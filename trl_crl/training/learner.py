@@ -1,8 +1,7 @@
 """One update (losses, gradients, the optimiser, targets) as a single function, compiled or not."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 from trl_crl.agents import Agent, Hooks
 from trl_crl.compiler import Compiled, can_compile, mapped
 from trl_crl.errors import RunError
-from trl_crl.hooks import Groups, hooks_in, overrides
+from trl_crl.hooks import Groups, gradients_of, overrides
 from trl_crl.mitigations import Mitigation
 from trl_crl.replay import EpisodeBuffer
 from trl_crl.training.attributes import Attributes
@@ -63,15 +62,13 @@ class Learner:
                 f"batch_size must be a multiple of steps_per_sample {self._steps}, not {batch_size}"
             )
         self._episodes = batch_size // self._steps
-        self._added = {f"mitigation.{name}": part.eval() for name, part in self.mitigations.items()}
-        self._attributes = Attributes({"agent": agent, **self._added})
-        added = [
-            (f"{name}.{path}".rstrip("."), part)
-            for name, own in self._added.items()
-            for path, part in hooks_in(own)
-        ]
-        own = set(agent.modules())
-        self.parts: dict[str, Hooks] = agent.parts() | {name: part for name, part in added if part not in own}
+        self._added = {f"mitigation.{name}": part for name, part in self.mitigations.items()}
+        self.parts: dict[str, Hooks] = {**agent.parts(), **self._added}
+        self._attributes = Attributes({"agent": agent, **self._added, "optimiser": self.optimiser})
+        # A module that a mitigation has put in evaluation mode, such as a teacher, stays in it.
+        own = [module for part in self.mitigations.values() for module in part.modules() if module.training]
+        self._trained = [*agent.modules(), *own]
+        self._set_training(False)
 
         groups, targets = self._groups(), agent.target_groups()
         self._weights, self._targets = FlatWeights(groups), FlatWeights(targets)
@@ -92,7 +89,7 @@ class Learner:
 
         self.compiled = compile and can_compile()
         self._step: Any = None
-        self._holding: list[bool] = []
+        self._holding: list[Any] = []
         self._told: set[str] = set()
         self._shapes: dict[str | tuple[str, ...], torch.Size] = {}
         self._keys: list[tuple[str, ...]] = []
@@ -156,12 +153,12 @@ class Learner:
         self._attributes.load_state_dict(state["attributes"], self._rates.device)
         self.agent.load_weights(state["networks"])
         for name, part in state["optimiser"].items():
-            # In format 1, the parameters of mitigations, which come last, had no state.
+            # Format 1 did not train the parameters of mitigations, which come last. They stay frozen.
             self.state[name].view(-1)[: part.numel()].copy_(part.flatten())
         for name, mitigation in self.mitigations.items():
             mitigation.load_state_dict(state["mitigations"][name])
-        for parameter, frozen in zip(self._weights.parameters, state["frozen"], strict=False):
-            parameter.requires_grad_(not frozen)
+        for place, parameter in enumerate(self._weights.parameters):
+            parameter.requires_grad_(state["frozen"][place : place + 1] == [False])
         # Another kind of device has another kind of generator, which goes on from its own seed.
         if (saved := state["generator"].get(self.generator.device.type)) is not None:
             self.generator.set_state(saved)
@@ -184,7 +181,7 @@ class Learner:
         """Build the update, and again if a part has since changed something that it takes for fixed."""
         self._weights.gather()
         self._targets.gather()
-        holding, changed = self._weights.holding(), self._attributes.changed() if self._attributes else []
+        holding, changed = self._weights.holds(), self._attributes.changed() if self._attributes else []
         if self._attributes:
             known = set(map(id, self._weights.parameters))
             for group, members in self._groups().items():
@@ -206,8 +203,13 @@ class Learner:
         nested = batches.items(include_nested=True)
         self._shapes = {key: part.shape[1:] for key, part in nested if isinstance(part, TensorDictBase)}
         if self._attributes:
-            self._attributes.rehearse(lambda: self._propose([column[0] for column in columns])[::2])  # type: ignore[arg-type, return-value]
+            first = [column[0] for column in columns]
+            self._attributes.rehearse(lambda: self._rehearsed(first), list(self.state.values()))
         self._step = Compiled(self._update).map if self.compiled else lambda *all: mapped(self._update, all)
+
+    def _rehearsed(self, leaves: Sequence[Tensor]) -> list[Tensor]:
+        proposal = self._propose(leaves)
+        return [proposal.change, proposal.terms]
 
     def _update(self, *leaves: Tensor) -> list[Tensor]:
         proposal = self._propose(leaves)
@@ -225,12 +227,15 @@ class Learner:
         for key, shape in self._shapes.items():
             batch[key].auto_batch_size_(len(shape))
         bf16 = self.precision == "bf16"
-        with (
-            self._training(),
-            torch.enable_grad(),
-            torch.autocast(leaves[0].device.type, torch.bfloat16, bf16, cache_enabled=False),
-        ):
-            terms, errors = self.agent.losses(batch, self.mitigations)
+        self._set_training(True)
+        try:
+            with (
+                torch.enable_grad(),
+                torch.autocast(leaves[0].device.type, torch.bfloat16, bf16, cache_enabled=False),
+            ):
+                terms, errors = self.agent.losses(batch, self.mitigations)
+        finally:
+            self._set_training(False)
         gradients = self._gradients([term for name, term in terms.items() if name.startswith("loss_")])
         with torch.no_grad():
             gradient = torch.cat([part.flatten() for part in gradients])
@@ -243,20 +248,9 @@ class Learner:
             return Proposal(self._changed(change, gradients), state, logged, [errors, *others])
 
     def _gradients(self, losses: Sequence[Tensor]) -> list[Tensor]:
-        free = [parameter for parameter in self._weights.parameters if parameter.requires_grad]
-        losses = [loss for loss in losses if loss.requires_grad]
-        found = iter(
-            torch.autograd.grad(losses, free, materialize_grads=True)
-            if losses
-            else map(torch.zeros_like, free)
-        )
-        return [
-            gradient
-            for group in self._weights.groups.values()
-            for gradient in self.optimiser.clip(
-                [next(found) if part.requires_grad else torch.zeros_like(part) for part in group.values()]
-            )
-        ]
+        found = iter(gradients_of(losses, self._weights.parameters))
+        by_network = [[next(found) for _ in group] for group in self._weights.groups.values()]
+        return [gradient for network in by_network for gradient in self.optimiser.clip(network)]
 
     def _changed(self, change: Tensor, gradients: Sequence[Tensor]) -> Tensor:
         """The optimiser's step, after each part has had its say."""
@@ -273,13 +267,6 @@ class Learner:
             change = self._weights.join(steps)
         return change
 
-    @contextmanager
-    def _training(self) -> Iterator[None]:
-        modules = self.agent, *self.mitigations.values()
-        try:
-            for module in modules:
-                module.train()
-            yield
-        finally:
-            for module in modules:
-                module.eval()
+    def _set_training(self, training: bool) -> None:
+        for module in self._trained:
+            module.training = training

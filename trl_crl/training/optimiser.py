@@ -10,6 +10,8 @@ from torch import Tensor
 class Optimiser(ABC):
     """With `max_norm`, each network's gradient is first scaled down to at most that length."""
 
+    max_norm: float | None = None
+
     def __init__(self, max_norm: float | None = None) -> None:
         if max_norm is not None and not max_norm > 0:
             raise ValueError(f"max_norm must be above 0, not {max_norm}")

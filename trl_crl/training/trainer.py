@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor
 
-from trl_crl.errors import RunError
+from trl_crl.errors import ConfigError, RunError
 from trl_crl.evaluation.evaluator import Row
 from trl_crl.evaluation.measures import mean
 from trl_crl.hardware import describe
@@ -58,6 +58,7 @@ class Trainer:
         self._ratios, self._monitors = (updates_per_episode, updates_per_step), monitors
         self._checkpoint_seconds, (self._env_seed, self._part_seed) = checkpoint_seconds, seeds
         self._told = [part for part in learner.parts.values() if part.sees_boundaries or part.sees_tasks]
+        self._sees_tasks = any(part.sees_tasks for part in self._told)
         self.updates, self._cold = 0, True
         self.seconds: dict[str, float] = defaultdict(float)
 
@@ -122,6 +123,8 @@ class Trainer:
     def collect(self) -> tuple[Tensor, list[Row]]:
         """Store a round of episodes. Returns their slots, and their rows of episodes.csv."""
         tasks, goals = self.clock.upcoming(self.collector.size)
+        if self._sees_tasks and set(tasks) != {self.clock.schedule.order[self.clock.block]}:
+            raise ConfigError("A part that sees tasks is told each one's start, so they must come in blocks.")
         for part in self._told if self.clock.at_boundary else ():
             part.before_task(self.learner.agent, tasks[0] if part.sees_tasks else None)
         episodes, scores = self.collector(goals, self._env_seed + self.episode)
@@ -143,6 +146,7 @@ class Trainer:
             "updates": self.updates,
             "seconds": dict(self.seconds),
             "learner": self.learner.state_dict(),
+            "collector": self.collector.attributes.state_dict(),
             "replay": replay,
             "diagnostics": diagnostics.state_dict() if diagnostics else None,
         }
@@ -173,9 +177,7 @@ class Trainer:
             log.info("Resuming %s after episode %d.", self.run.path, self.episode)
         machine: dict[str, Any] = {"precision": self.learner.precision, "compiled": self.learner.compiled}
         machine["hardware"] = describe(self.learner.generator.device)
-        told = (
-            "tasks" if any(part.sees_tasks for part in self._told) else "boundaries" if self._told else None
-        )
+        told = "tasks" if self._sees_tasks else "boundaries" if self._told else None
         self.run.record_launch(self.episode, machine, told)
 
     def _load(self, state: Mapping[str, Any]) -> None:
@@ -183,6 +185,7 @@ class Trainer:
         self.updates = state["updates"]
         self.seconds.update(state["seconds"])
         self.learner.load_state_dict(state["learner"])
+        self.collector.attributes.load_state_dict(state["collector"], self.learner.generator.device)
         self.learner.buffer.restore(state["replay"] | {"episodes": state["journal"]["episodes"]})
         if self.assessor.diagnostics:
             self.assessor.diagnostics.load_state_dict(state["diagnostics"])

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from trl_crl.compiler import has_gradient_hook
+from trl_crl.compiler import gradient_hooks
+from trl_crl.errors import ConfigError
 from trl_crl.hooks import Groups
 
 
@@ -15,9 +16,12 @@ class FlatWeights:
     def __init__(self, groups: Groups) -> None:
         self.groups: Groups = {}
         self._starts: dict[int, int] = {}
-        end = 0
+        end, dtype = 0, torch.float32
         for group, members in groups.items():
             for name, parameter in members.items():
+                if self.groups and parameter.dtype != dtype:
+                    raise ConfigError(f"{group}.{name} must be {dtype}, as the other parameters are.")
+                dtype = parameter.dtype
                 if self._starts.setdefault(id(parameter), end) == end and parameter.numel():
                     self.groups.setdefault(group, {})[name] = parameter
                     end += parameter.numel()
@@ -54,9 +58,9 @@ class FlatWeights:
         parts = [self.vector[start:end] for start, end in spans]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    def holding(self) -> list[bool]:
-        """Which parameters are frozen, or may have their gradient masked by `Tensor.register_hook`."""
-        return [not part.requires_grad or has_gradient_hook(part) for part in self.parameters]
+    def holds(self) -> list[list[int] | bool]:
+        """For each parameter, True if it is frozen, or else its hooks, which may mask its gradient."""
+        return [not part.requires_grad or gradient_hooks(part) for part in self.parameters]
 
     def _cut(self, vector: Tensor) -> list[Tensor]:
         parts = vector.split([parameter.numel() for parameter in self.parameters]) if self.parameters else ()
