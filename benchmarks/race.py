@@ -1,9 +1,11 @@
 """Times one contender at one piece of work, and lays all the results side by side."""
 
 import os
-from collections.abc import Callable, Iterator
+import timeit
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from statistics import median
 from typing import Any
 
 import psutil
@@ -79,9 +81,20 @@ class Race:
     def seconds(self) -> float:
         return self._benchmark.stats["median"]
 
-    def also(self, work: str) -> None:
-        """Enter the throughput just measured for another piece of work too."""
-        self.record(replace(self._figures[-1], work=work))
+    def in_turns(
+        self, work: str, calls: Mapping[str, tuple[Callable[[], Any], float]], unit: str, **options: int
+    ) -> None:
+        """Time contenders' calls, each with its amount, turn about: a noisy neighbour then slows them all."""
+        seconds: dict[str, list[float]] = {contender: [] for contender in calls}
+
+        def round_of_all() -> None:
+            for contender, (call, _) in calls.items():
+                seconds[contender].append(timeit.timeit(call, "gc.enable()", number=1))
+
+        self._benchmark.group = work
+        self.time(round_of_all, **options)
+        for contender, (_, amount) in calls.items():
+            self.record(Figure(work, contender, amount / median(seconds[contender][2:]), f"{unit}/s"))
 
     def note(self, what: str, value: float, unit: str) -> None:
         self.record(Figure(what, None, value, unit))

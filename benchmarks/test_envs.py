@@ -1,66 +1,66 @@
+"""Episodes on random actions, beside envpool and Gymnasium."""
+
+from importlib import resources
+
+import mujoco
 import pytest
 import torch
 
 from benchmarks.peers import vector_envs
 from benchmarks.race import OURS
-from trl_crl.envs import PointReacher, Reacher
+from trl_crl.envs import Ant, HalfCheetah, MotorReacher, PointReacher, Reacher, models
 
-ENVS = {
-    "Reacher (torch)": lambda size: Reacher(size, backend="torch"),
-    "Reacher (MuJoCo)": Reacher,
+STEPS = 50
+ON_MUJOCO = {Reacher: "Reacher-v5", MotorReacher: "Reacher-v5", HalfCheetah: "HalfCheetah-v5", Ant: "Ant-v5"}
+SHORT_CUTS = {
+    "Reacher (trimmed)": Reacher,
+    "Reacher (closed form)": lambda size: Reacher(size, backend="torch"),
     "Point": PointReacher,
 }
-sizes = pytest.mark.parametrize("size", [20, 1024])
 
 
-def work(name, size):
-    return f"{name} `rollout`, {size} envs"
+def episodes(env):
+    """A call that plays the same episodes each time, and its steps. Those after a fall are not simulated."""
+
+    def play():
+        env.set_seed(0)
+        torch.default_generator.manual_seed(0)
+        return env.episodes(steps=STEPS)
+
+    return play, int(play().get("mask", torch.ones(*env.batch_size, STEPS)).sum())
 
 
-@sizes
-@pytest.mark.parametrize("name", ENVS)
-def test_rollout(race, name, size):
-    if name == "Reacher (MuJoCo)":
-        torch.set_num_threads(2)
-    env = ENVS[name](size)
-    race(
-        work(name, size),
-        OURS,
-        lambda: env.rollout(50),
-        50 * size,
-        "steps",
-        cores=2,
-        rounds=15 if size < 100 else 5,
-    )
-
-
-@sizes
-@pytest.mark.parametrize("library", ["envpool", "gymnasium"])
-def test_rollout_of_peer(race, library, size):
+def peer(library, size, name="Reacher-v5"):
     pytest.importorskip(library)
-    steps = 5 if (library, size) == ("gymnasium", 1024) else 50
-    rollout = vector_envs.make_rollout(library, size, steps)
-    race(
-        work("Reacher (torch)", size),
-        library,
-        rollout,
-        steps * size,
-        "steps",
-        cores=2,
-        rounds=15 if size < 100 else 2,
-    )
-    race.also(work("Reacher (MuJoCo)", size))
+    steps = 5 if library == "gymnasium" and size > 100 else STEPS
+    return vector_envs.make_rollout(library, size, steps, name), steps * size
 
 
-@sizes
-@pytest.mark.parametrize("name", ENVS)
+@pytest.mark.parametrize("size", [20, 256])
+@pytest.mark.parametrize("kind", ON_MUJOCO)
+def test_on_the_same_model(race, kind, size, monkeypatch):
+    if ON_MUJOCO[kind] == "Reacher-v5":
+        xml = resources.files("gymnasium") / "envs" / "mujoco" / "assets" / "reacher.xml"
+        monkeypatch.setattr(models, "gymnasium_model", lambda _: mujoco.MjModel.from_xml_path(str(xml)))
+    torch.set_num_threads(2)
+    calls = {OURS: episodes(kind(size)), "envpool": peer("envpool", size, ON_MUJOCO[kind])}
+    race.in_turns(f"{kind.__name__}, {size} envs", calls, "steps", cores=2, rounds=25 if size < 100 else 3)
+
+
+@pytest.mark.parametrize("size", [20, 1024])
+@pytest.mark.parametrize("name", SHORT_CUTS)
+def test_short_cuts(race, name, size):
+    torch.set_num_threads(2 if "trimmed" in name else 1)
+    calls = {OURS: episodes(SHORT_CUTS[name](size))}
+    if name != "Point":
+        calls |= {f"{library}'s MuJoCo": peer(library, size) for library in ("envpool", "gymnasium")}
+    race.in_turns(f"{name}, {size} envs", calls, "steps", cores=2, rounds=9 if size < 100 else 3)
+
+
+@pytest.mark.parametrize("size", [20, 1024])
+@pytest.mark.parametrize("name", SHORT_CUTS)
 def test_step(race, name, size):
-    env = ENVS[name](size)
+    env = SHORT_CUTS[name](size)
     current = env.rand_action(env.reset())
-    race(
-        f"{name} `step`, {size} envs",
-        OURS,
-        lambda: [env.step(current.copy()) for _ in range(10)],
-        10 * size,
-        "steps",
-    )
+    call = lambda: [env.step(current.copy()) for _ in range(10)]  # noqa: E731
+    race(f"{name} `step`, {size} envs", OURS, call, 10 * size, "steps")

@@ -1,16 +1,19 @@
 """One update of each agent, sampling and optimiser included, on one core."""
 
-import functools
 import timeit
+from contextlib import suppress
+from functools import cache, partial
 from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 import torch
+from torch.nn.functional import linear
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import ours
 from benchmarks.peers import stock_torchrl
-from benchmarks.race import OURS, OURS_FP32, Figure
+from benchmarks.race import OURS, OURS_FP32, Figure, on_cores
 from trl_crl.config import builders
 
 WIDE = ("env=reacher", "network.layer_norm=false", "network.hidden=[256,256]", "train.batch_size=256")
@@ -31,14 +34,30 @@ cases = pytest.mark.parametrize(("agent", "shape"), CASES)
 
 def prepare(agent, shape, *overrides):
     """The work's name, its config, and how many updates make one timed call."""
-    count = {"default shape": 25, "2×256, batch 256": 10}.get(shape, 2)
+    count = {"default shape": 50, "2×256, batch 256": 10}.get(shape, 2)
     return f"`{agent}` update, {shape}", ours.config(f"agent={agent}", *SHAPES[shape], *overrides), count
 
 
-@functools.cache
+@cache
 def peak_flops():
-    square = torch.randn(256, 256)
-    return 2 * 256**3 * 20 / min(timeit.repeat(lambda: square @ square, number=20, repeat=10))
+    """The best rate of MKL, oneDNN, OpenBLAS and, if it is installed, XLA."""
+    rates = []
+    for size in (256, 512):
+        square = torch.randn(size, size)
+        array, packed = square.numpy(), square.to_mkldnn()
+        calls = [
+            partial(torch.mm, square, square),
+            partial(linear, packed, packed),
+            partial(np.dot, array, array),
+        ]
+        with suppress(ImportError):
+            import jax
+
+            dot, held = jax.jit(jax.numpy.dot), jax.numpy.asarray(array)
+            calls.append(lambda dot=dot, held=held: dot(held, held).block_until_ready())
+        with on_cores(1):
+            rates += [2 * size**3 * 4 / min(timeit.repeat(call, number=4, repeat=12)) for call in calls]
+    return max(rates)
 
 
 @cases
@@ -48,7 +67,17 @@ def test_ours(race, agent, shape, precision):
     if precision == "fp32" and builders.precision(prepare(agent, shape)[1]) == "fp32":
         pytest.skip("precision=auto is fp32 here")
     learner = ours.trainer(settings).learner
-    race(work, OURS if precision == "auto" else OURS_FP32, lambda: learner.update(count), count, "updates")
+    contender = OURS if precision == "auto" else OURS_FP32
+    race(work, contender, lambda: learner.update(count), count, "updates", rounds=15)
+
+
+@pytest.mark.parametrize("agent", ["3rl", "rd", "srd"])
+def test_linear_encoder(race, agent):
+    _, settings, count = prepare(agent, "32 × 50 steps, GRU 128", "encoder=linear")
+    learner = ours.trainer(settings).learner
+    stock = stock_torchrl.make_update(agent, ours.shape_of(settings), compile=False)
+    calls = {OURS: (lambda: learner.update(count), count), "stock TorchRL's GRU": (stock, 1)}
+    race.in_turns(f"`{agent}` update, 32 × 50 steps, linear 128", calls, "updates", rounds=5)
 
 
 @cases
@@ -98,7 +127,7 @@ def test_baselines3(race, library, name, shape):
 def test_cuda(race, agent, shape, contender):
     work, settings, _ = prepare(agent, shape, "device=cuda")
     if contender == OURS:
-        call = functools.partial(ours.trainer(settings).learner.update, 50)
+        call = partial(ours.trainer(settings).learner.update, 50)
     else:
         fast = contender.endswith("graphs")
         update = stock_torchrl.make_update(

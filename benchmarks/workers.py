@@ -10,23 +10,18 @@ from benchmarks import ours
 from trl_crl import process
 
 # One update for each step of Reacher.
-WIDE_SAC = (
-    "agent=sac",
-    "env=reacher",
-    "network.layer_norm=false",
-    "network.hidden=[256,256]",
-    "train.batch_size=256",
-    "train.updates_per_episode=50",
-    "exploration=none",
-)
-STEPS_PER_CALL, CALLS = 500, 2
+SAC = ("agent=sac", "env=reacher", "network.layer_norm=false", "train.updates_per_episode=50")
+SHAPES = {"default shape": SAC, "2×256": (*SAC, "network.hidden=[256,256]", "train.batch_size=256")}
+STEPS_PER_CALL, CALLS = 500, {"default shape": 20, "2×256": 2}
 
 
-def wide_sac(library: str, precision: str, threads: str) -> None:
+def whole_sac(library: str, shape: str, precision: str, threads: str) -> None:
     """Warm up, wait for a line so that all workers start together, and print the steps a second."""
     torch.set_num_threads(int(threads))
     with tempfile.TemporaryDirectory() as folder:
-        settings = ours.config(*WIDE_SAC, f"precision={precision}", f"run_dir={folder}", "progress=false")
+        settings = ours.config(
+            *SHAPES[shape], f"precision={precision}", f"run_dir={folder}", "progress=false"
+        )
         if library == "trl_crl":
             train = ours.trainer(settings, 0).advance
             train()
@@ -37,9 +32,9 @@ def wide_sac(library: str, precision: str, threads: str) -> None:
         print("ready", flush=True)
         input()
         began = time.perf_counter()
-        for _ in range(CALLS):
+        for _ in range(CALLS[shape]):
             train()
-        print(CALLS * STEPS_PER_CALL / (time.perf_counter() - began), flush=True)
+        print(CALLS[shape] * STEPS_PER_CALL / (time.perf_counter() - began), flush=True)
 
 
 def stock_default_run() -> None:

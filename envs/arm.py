@@ -1,7 +1,7 @@
 """Two interchangeable simulations of Reacher's arm."""
 
 import math
-from typing import Protocol
+from typing import Any, Protocol
 
 import mujoco
 import numpy as np
@@ -11,16 +11,15 @@ from torch import Tensor
 from trl_crl.envs.models import Simulations, gymnasium_model
 
 FRAME_SKIP = 2
+Array = Any  # NumPy's or torch's.
 
 
 class Arm(Protocol):
     """Its readings are [6, N]: two angles, two velocities, and the fingertip's x and y."""
 
-    def restart(self, chosen: Tensor) -> Tensor: ...
+    def restart(self, chosen: Tensor) -> Array: ...
 
-    def step(self, action: Tensor) -> Tensor: ...
-
-    def to(self, device: torch.device) -> None: ...
+    def step(self, action: Array) -> Array: ...
 
 
 def reacher_model() -> mujoco.MjModel:
@@ -40,29 +39,26 @@ def reach() -> tuple[float, float]:
 
 
 class MujocoArm:
-    """MuJoCo itself, on as many threads as torch uses. Readings take the type and device of `like`."""
+    """MuJoCo itself, on as many threads as torch uses. Its actions and readings are NumPy's."""
 
-    def __init__(self, num_envs: int, start: Tensor, like: Tensor) -> None:
-        self._start, self._like = start, like
+    def __init__(self, num_envs: int, start: Tensor) -> None:
+        self._start = start
         self._simulations = Simulations("reacher", num_envs)
         self._fingertip = reacher_model().body("fingertip").id
 
-    def restart(self, chosen: Tensor) -> Tensor:
+    def restart(self, chosen: Tensor) -> np.ndarray:
         self._simulations.restart(np.flatnonzero(chosen.cpu().numpy()), self._start.numpy())
         return self._read()
 
-    def step(self, action: Tensor) -> Tensor:
-        self._simulations.ctrl[:] = action.cpu().numpy()
+    def step(self, action: np.ndarray) -> np.ndarray:
+        self._simulations.ctrl[:] = action
         self._simulations.advance(None, FRAME_SKIP)
         return self._read()
 
-    def to(self, device: torch.device) -> None:
-        self._like = self._like.to(device)
-
-    def _read(self) -> Tensor:
+    def _read(self) -> np.ndarray:
         arms = self._simulations
         parts = arms.qpos, arms.qvel, arms.xpos[:, self._fingertip]
-        return torch.from_numpy(np.concatenate([part[:, :2].T for part in parts])).to(self._like)
+        return np.concatenate([part[:, :2].T for part in parts])
 
 
 class ClosedFormArm:

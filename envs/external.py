@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -14,12 +15,12 @@ from torchrl.envs import EnvBase, ParallelEnv, SerialEnv
 
 from trl_crl.envs.adapters import Adapter, GymnasiumAdapter, TorchRLAdapter, layers
 from trl_crl.envs.base import TaskEnv
-from trl_crl.envs.boundary import Fault
+from trl_crl.envs.boundary import Fault, check_finite
 from trl_crl.errors import ConfigError
 from trl_crl.randomness import seeded
 
 
-class External(TaskEnv):
+class External(TaskEnv, trusted=True):
     """Copies of the Gymnasium env `id`, or of the Gymnasium or TorchRL env that `make` returns.
 
     Either gets `options`. A `make` that takes `num_envs` is called once, for a batched TorchRL env.
@@ -110,24 +111,33 @@ class External(TaskEnv):
                 if self._chains_seeds:
                     # TorchRL seeds a batch along a chain. Going on along it makes two turns equal one batch.
                     self._next_seed = adapter.next_seed  # type: ignore[attr-defined]
-        return torch.from_numpy(self._observations)
+        return self._checked(observation=self._observations)[0]
 
     def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
         actions, live = action.cpu().numpy(), self.live[:, 0].cpu().numpy()
+        if not math.isfinite(actions.sum()):
+            check_finite({"policy's action": action}, self.live)
         if not self.discrete:
             low, high = self.adapters[0].bounds
             actions = (low + (actions + 1) / 2 * (high - low)).clip(low, high)
-        reward, (terminated, truncated) = np.zeros(len(live)), (ends := np.zeros((2, len(live))))
+        reward, terminated, truncated = outcome = np.zeros((3, len(live)))
         for row, (adapter, rows) in enumerate(zip(self.adapters, self._rows, strict=True)):
-            if live[rows].any():
+            if np.count_nonzero(live[rows]):
                 try:
                     stepped = adapter.step(actions[rows], live[rows])
                 except Fault as fault:
                     raise Fault(str(fault), row) from None
                 self._observations[rows], reward[rows], terminated[rows], truncated[rows] = stepped
-        # A flag that is NaN stays so, for the check that follows to name.
-        flags = ends != 0 if np.isfinite(ends).all() else ends
-        return [*map(torch.from_numpy, (self._observations, reward[:, None], *flags[..., None]))]
+        columns = dict(zip(("reward", "terminated", "truncated"), outcome[..., None], strict=True))
+        observation, rewards, *ends = self._checked(observation=self._observations, **columns)
+        return observation, rewards, *map(Tensor.bool, ends)
+
+    def _checked(self, **arrays: np.ndarray) -> list[Tensor]:
+        """Copies of finite arrays. NumPy checks small ones in a fraction of the time that `TaskEnv` takes."""
+        tensors = [torch.from_numpy(array).to(self._goal, copy=True) for array in arrays.values()]
+        if not np.abs(np.concatenate([*arrays.values()], -1)).max() <= torch.finfo(self._goal.dtype).max:
+            check_finite(dict(zip(arrays, tensors, strict=True)))
+        return tensors
 
     def close(self, *, raise_if_closed: bool = True) -> None:
         if not self.is_closed:

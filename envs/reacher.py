@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from trl_crl.compiler import Compiled, can_compile
-from trl_crl.envs.arm import Arm, ClosedFormArm, MujocoArm, link_lengths, reach
+from trl_crl.envs.arm import Arm, Array, ClosedFormArm, MujocoArm, link_lengths, reach
 from trl_crl.envs.base import TaskEnv
 from trl_crl.envs.goal import GoalEnv
 
@@ -46,14 +47,17 @@ class Reacher(GoalEnv, trusted=True):
             device=device,
         )
         start = torch.tensor(start_angles, dtype=torch.float64)
-        self._arm: Arm = (MujocoArm if backend == "mujoco" else ClosedFormArm)(num_envs, start, self._goal)
+        self._arm: Arm = (
+            MujocoArm(num_envs, start) if backend == "mujoco" else ClosedFormArm(num_envs, start, self._goal)
+        )
         self._compiled = None
         if isinstance(self._arm, ClosedFormArm) and compile and can_compile():
             self._compiled = Compiled(self._transition)
 
     def to(self, device: torch.device | str) -> Self:
         super().to(device)
-        self._arm.to(self.device)
+        if isinstance(self._arm, ClosedFormArm):
+            self._arm.to(self.device)
         if self._compiled:  # It holds the old state.
             self._compiled = Compiled(self._transition)
         return self
@@ -63,13 +67,14 @@ class Reacher(GoalEnv, trusted=True):
         return torch.stack([torch.zeros_like(elbow), elbow, self.position(observation)], -2)
 
     def _restart(self, chosen: Tensor) -> Tensor:
-        return _observe(self._arm.restart(chosen))
+        return _like(self._goal, _observe(self._arm.restart(chosen)))[0]
 
-    def _move(self, action: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
-        observation, reward = (self._compiled or self._transition)(action, goal)
-        return observation, reward
+    def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
+        if isinstance(self._arm, MujocoArm):
+            return _like(goal, *self._transition(action.cpu().numpy(), goal.cpu().numpy()))
+        return (self._compiled or self._transition)(action, goal)
 
-    def _transition(self, action: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
+    def _transition(self, action: Array, goal: Array) -> tuple[Array, Array]:
         observation = _observe(self._arm.step(action))
         return observation, _reward(observation, action, goal)
 
@@ -102,35 +107,37 @@ class MotorReacher(TaskEnv, trusted=True):
             device=device,
         )
         self._place = self._goal.new_tensor(place)
-        self._arm = MujocoArm(num_envs, torch.tensor(start_angles, dtype=torch.float64), self._goal)
+        self._arm = MujocoArm(num_envs, torch.tensor(start_angles, dtype=torch.float64))
 
     def set_task(self, goals: Tensor | Sequence[float]) -> None:
         if (torch.as_tensor(goals).abs() > 1).any():
             raise ValueError("goals must be gains from -1 to 1")
         super().set_task(goals)
 
-    def to(self, device: torch.device | str) -> Self:
-        super().to(device)
-        self._arm.to(self.device)
-        return self
-
     def error(self, observation: Tensor) -> Tensor:
         """The fingertip's distance to `place` [N], over that place's distance from the centre."""
         return (GoalEnv.position(observation) - self._place).norm(dim=-1) / self._place.norm()
 
     def _restart(self, chosen: Tensor) -> Tensor:
-        return _observe(self._arm.restart(chosen))
+        return _like(self._goal, _observe(self._arm.restart(chosen)))[0]
 
-    def _move(self, action: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
-        observation = _observe(self._arm.step(action.clamp(-1, 1) * goal))
-        return observation, _reward(observation, action, self._place)
+    def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
+        control, gains = action.cpu().numpy(), goal.cpu().numpy()
+        observation = _observe(self._arm.step(control.clip(-1, 1) * gains))
+        return _like(goal, observation, _reward(observation, control, self._place.cpu().numpy()))
 
 
-def _reward(observation: Tensor, action: Tensor, place: Tensor) -> Tensor:
-    distance = torch.linalg.vector_norm(GoalEnv.position(observation) - place, dim=-1, keepdim=True)
+def _reward(observation: Array, action: Array, place: Array) -> Array:
+    distance = ((GoalEnv.position(observation) - place) ** 2).sum(-1) ** 0.5
     # As in Gymnasium, the control cost is on the action before clipping.
-    return -distance - action.square().sum(-1, keepdim=True)
+    return (-distance - (action * action).sum(-1))[:, None]
 
 
-def _observe(reading: Tensor) -> Tensor:
-    return torch.cat([reading[:2].cos(), reading[:2].sin(), reading[2:]]).T.contiguous()
+def _observe(reading: Array) -> Array:
+    # MuJoCo's readings stay in NumPy, whose small operations take a fraction of torch's time.
+    library: Any = torch if isinstance(reading, Tensor) else np
+    return library.concatenate([library.cos(reading[:2]), library.sin(reading[:2]), reading[2:]]).T
+
+
+def _like(like: Tensor, *arrays: Array) -> list[Tensor]:
+    return [torch.as_tensor(array).to(like) for array in arrays]

@@ -4,10 +4,13 @@ import ctypes
 import gc
 import importlib
 import logging
+import multiprocessing
 import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import forkserver
+from multiprocessing.context import ForkServerContext
 
 from trl_crl.errors import Interrupted, UserError
 
@@ -36,6 +39,17 @@ def prepare() -> None:
     ours.setLevel(logging.INFO)
     logging.getLogger("torchrl").setLevel(logging.WARNING)
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
+
+
+def job_context() -> ForkServerContext:
+    """Jobs fork from a server that has only done the imports: a clean start without their seconds.
+
+    The server starts now, so that its imports go on beside the caller's.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["trl_crl.sweep"])
+    forkserver.ensure_running()
+    return context
 
 
 @contextmanager

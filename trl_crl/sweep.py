@@ -60,9 +60,7 @@ def sweep(configs: Sequence[Config]) -> None:
     if "cpu" not in wanted:
         workers = min(workers, jobs_per_gpu * len(wanted))
     print(f"{len(by_path)} runs, {min(workers, len(by_path))} at a time.", flush=True)
-    # Each job forks from a server that has only done the imports: a clean start without their seconds.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["trl_crl.sweep"])
+    context = process.job_context()
     waiting, failed, devices = list(by_path.values()), [], Devices(jobs_per_gpu)
     running: dict[Any, tuple[BaseProcess, str]] = {}
 

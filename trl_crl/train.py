@@ -77,6 +77,8 @@ def _run_remotely(settings: dict[str, Any]) -> None:
 
 
 def _run(jobs: list[dict[str, Any]], in_sweep: bool) -> None:
+    if in_sweep:
+        process.job_context()
     process.prepare()
     from trl_crl.api import train_config
     from trl_crl.config.validation import validate

@@ -74,3 +74,15 @@ def make_training(library: str, shape: Shape, steps: int, num_envs: int = 10) ->
 
     train(2 * train_freq * num_envs)
     return train
+
+
+def train_seeds(shape: Shape, seeds: int, steps: int, num_envs: int = 10) -> None:
+    """SBX's seeds in turn. They share one model, set back to its start, so that none compiles again."""
+    env = DummyVecEnv([lambda: gym.make("Reacher-v5", max_episode_steps=shape.horizon)] * num_envs)
+    model = make_model("sbx", env, shape, train_freq=shape.horizon, buffer_size=steps, **ONE_UPDATE_A_STEP)
+    start = model.policy.actor_state, model.policy.qf_state, model.ent_coef_state
+    for seed in range(seeds):
+        model.policy.actor_state, model.policy.qf_state, model.ent_coef_state = start
+        model.replay_buffer.reset()
+        model.set_random_seed(seed)
+        model.learn(steps, log_interval=None)

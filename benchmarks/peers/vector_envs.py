@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-# The same work as ours, which leaves out Ant's contact forces.
-OPTIONS = {("envpool", "Ant-v5"): {"use_contact_force": False, "post_constraint": False}}
+# The same work as ours, which leaves out Ant's contact forces and the pass that finds them.
+OPTIONS = {("envpool", "Ant-v5"): {"use_contact_force": False}}
 
 
 def make_envs(library: str, name: str, num_envs: int, steps: int) -> Any:
@@ -19,7 +19,7 @@ def make_envs(library: str, name: str, num_envs: int, steps: int) -> Any:
         import envpool
 
         # It starts a thread for each core.
-        return envpool.make_gymnasium(name, num_envs=num_envs, **options)
+        return envpool.make_gymnasium(name, num_envs=num_envs, post_constraint=False, **options)
     raise ValueError(f"library must be gymnasium or envpool, not {library!r}")
 
 

@@ -1,8 +1,12 @@
-"""Ten goals in turn, on the default compiled path. At the end, retain must still reach them all."""
+"""Goals in turn, on the default compiled path. At the end, retain must still reach them all.
+
+Rounding differs between CPUs and acts like another seed, so the bounds must hold for any seed. With ten goals
+they do not: `retain` needs neighbouring goals to be close.
+"""
 
 from trl_crl.api import train
 
-SEQUENCE = ("agent=retain", "schedule.tasks=10", "evaluation.every=10", "report=false")
+SEQUENCE = ("agent=retain", "schedule.episodes_per_task=50", "evaluation.every=40", "report=false")
 
 
 def test_retain_keeps_every_task_of_a_short_sequence(tmp_path):

@@ -11,6 +11,9 @@ from trl_crl.agents.agent import Agent
 from trl_crl.compiler import Compiled, can_compile
 from trl_crl.modules.state import State, choose, pack, unpack
 
+# Envs that a compiled policy takes at once. One build then serves every batch size.
+BLOCK = 12
+
 
 class Policy(TensorDictModuleBase):
     """Acts in envs of any batch shape, with the agent's live weights and without gradients.
@@ -50,7 +53,10 @@ class Policy(TensorDictModuleBase):
         else:
             noise = torch.zeros(size, device=device)
 
-        for key, value in zip(self.out_keys, (self._compiled or self._act)(noise, *inputs), strict=True):
+        outputs = (
+            self._compiled.in_blocks(BLOCK, noise, *inputs) if self._compiled else self._act(noise, *inputs)
+        )
+        for key, value in zip(self.out_keys, outputs, strict=True):
             # As `set`, less its checks, which cost more than the compiled step.
             value = value if len(shape) == 1 else value.view(*shape, -1)
             tensordict._set_str(key, value, inplace=False, validated=True)

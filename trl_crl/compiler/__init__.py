@@ -81,7 +81,8 @@ class Compiled:
     def __init__(self, function: Callable[..., Tensors]) -> None:
         self._function = function
         self._builds: dict[tuple[Any, ...], Run] = {}
-        self._addresses: list[tuple[Tensor, int]] = []
+        self._parameters: list[Tensor] = []
+        self._addresses: list[int] = []
 
     def __call__(self, *arguments: Tensor) -> Tensors:
         inputs = [argument.contiguous() for argument in arguments]
@@ -97,30 +98,40 @@ class Compiled:
             else mapped(lambda *row: run(list(row)), inputs)
         )
 
-    def _built(self, inputs: list[Tensor]) -> Run:
+    def in_blocks(self, size: int, *arguments: Tensor) -> Tensors:
+        """For a function that treats each row on its own: any number of rows, from one build for `size`."""
+        if not arguments[0].is_cpu:
+            return self(*arguments)
+        inputs = [argument.contiguous() for argument in arguments]
+        run: Any = self._built(inputs, size)
+        return run(inputs, len(inputs[0]), size)
+
+    def _built(self, inputs: list[Tensor], rows: int = 0) -> Run:
         # Native code does not check its inputs, so each layout of them gets its own.
-        layout = tuple([(tensor.shape, tensor.dtype, tensor.device) for tensor in inputs])
-        if any(tensor.data_ptr() != address for tensor, address in self._addresses):
-            self._builds, self._addresses = {}, []
+        skipped = 1 if rows else 0
+        layout = rows, *[(tensor.shape[skipped:], tensor.dtype, tensor.device) for tensor in inputs]
+        if list(map(Tensor.data_ptr, self._parameters)) != self._addresses:
+            self._builds, self._parameters, self._addresses = {}, [], []
         run = self._builds.get(layout)
         if run is None:
+            if rows:
+                inputs = [tensor[torch.arange(rows) % len(tensor)] for tensor in inputs]
             with seeded(0):  # Building draws numbers too, and must leave the generators as they were.
                 run = self._builds[layout] = self._build(inputs)
         return run
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy must trace again, against its own tensors.
-        return {**self.__dict__, "_builds": {}, "_addresses": []}
+        return {**self.__dict__, "_builds": {}, "_parameters": [], "_addresses": []}
 
     def _build(self, inputs: list[Tensor]) -> Run:
-        from trl_crl.compiler import graphs, inductor
+        from trl_crl.compiler import inductor
 
         inputs = [tensor.clone() for tensor in inputs]
-        graph = _trace(self._function, inputs)
+        graph, captured, parameters, draws = _trace(self._function, inputs)
         # Parameters can be given new memory, as by `Module.to`, which the native code would not follow.
-        self._addresses += [(parameter, parameter.data_ptr()) for parameter in graph.parameters()]
-        captured = graphs.lift_captured_tensors(graph)
-        draws = graphs.return_draws(graph)
+        self._parameters += parameters
+        self._addresses += map(Tensor.data_ptr, parameters)
         tensors = captured + inputs
         device = _device(tensors)
 
@@ -158,7 +169,7 @@ def _device(tensors: list[Tensor]) -> torch.device:
     return next((tensor.device for tensor in tensors if tensor.is_cuda), torch.device("cpu"))
 
 
-def _trace(function: Callable[..., Tensors], inputs: list[Tensor]) -> fx.GraphModule:
+def _trace(function: Callable[..., Tensors], inputs: list[Tensor]) -> Any:
     from trl_crl.compiler import tracing
 
     token = _loop.set(functools.partial(tracing.record_loop, _unroll))

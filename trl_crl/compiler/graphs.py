@@ -1,9 +1,12 @@
 """Rewrites of a traced graph."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, fx
 
 aten = torch.ops.aten
+DRAW = torch.Tag.nondeterministic_seeded
 _RESHAPES = {view.default for view in (aten.alias, aten.detach, aten.expand, aten.view, aten._unsafe_view)}
 
 
@@ -12,17 +15,22 @@ def drop_idle_views(graph: fx.Graph) -> None:
     for node in graph.nodes:
         if node.target in _RESHAPES:
             source = node.args[0]
-            if "val" in source.meta and source.meta["val"].shape == node.meta["val"].shape:
+            if source.meta["shape"] == node.meta["shape"]:
                 node.replace_all_uses_with(source)
 
 
-def lift_captured_tensors(module: fx.GraphModule) -> list[Tensor]:
+def drop_dead_code(graph: fx.Graph) -> None:
+    for node in reversed(graph.nodes):
+        if not (node.users or node.op in ("placeholder", "output") or writes(node) or is_draw(node)):
+            graph.erase_node(node)
+
+
+def lift_captured_tensors(graph: fx.Graph, held: dict[str, Any]) -> list[Tensor]:
     """Make the graph take each storage that it closes over as a leading input, and return those."""
-    graph = module.graph
     first = next(iter(graph.nodes))
     inputs: dict[object, tuple[Tensor, fx.Node]] = {}
     for node in graph.find_nodes(op="get_attr"):
-        tensor = getattr(module, node.target)
+        tensor = held[node.target]
         if not isinstance(tensor, Tensor):
             continue
         storage = tensor.untyped_storage()
@@ -38,25 +46,24 @@ def lift_captured_tensors(module: fx.GraphModule) -> list[Tensor]:
                 view = graph.call_function(aten.as_strided.default, (view, *layout))
         node.replace_all_uses_with(view)
         graph.erase_node(node)
-    for name, _ in [*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)]:
-        delattr(module, name)
-    graph.set_codegen(fx.graph.CodeGen())
-    module.recompile()
     return [whole for whole, _ in inputs.values()]
 
 
-def return_draws(module: fx.GraphModule) -> int:
+def return_draws(graph: fx.Graph) -> int:
     """Make the graph's random numbers its leading outputs, and return how many those are.
 
     Inductor drops a draw that nothing uses, after which the generator would lag behind an eager run's.
     """
-    draws = [node for node in module.graph.nodes if is_draw(node) and isinstance(node.meta["val"], Tensor)]
+    draws = [node for node in graph.nodes if is_draw(node) and "shape" in node.meta]
     if draws:
-        output = module.graph.output_node()
+        output = graph.output_node()
         output.args = ((*draws, *output.args[0]),)  # type: ignore[misc]
-        module.recompile()
     return len(draws)
 
 
 def is_draw(node: fx.Node) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return DRAW in getattr(node.target, "tags", ())
+
+
+def writes(node: fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable

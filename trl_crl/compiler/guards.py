@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch._subclasses import FakeTensor
 from torch.distributions import Distribution
-from torch.fx.experimental.proxy_tensor import get_proxy_mode, has_proxy_slot
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
 _LIBRARIES = {"numpy", "tensordict", "torch", "torchrl", *sys.stdlib_module_names}
-_READS_VALUE = "it reads a tensor's value into Python, as `if`, `.item()` and `.numpy()` do"
+READS_VALUE = "it reads a tensor's value into Python, as `if`, `.item()` and `.numpy()` do"
 # These read a tensor's memory directly, where the tracer does not see it.
 _EXPORTS = {"__array__", "__deepcopy__", "__dlpack__", "apply_", "map_", "numpy", "tolist"}
 _CONSTRUCTORS = {"as_tensor", "asarray", "new_tensor", "tensor"}
@@ -54,50 +51,27 @@ class Undo(TorchDispatchMode):
             storage.copy_(value)
 
     def _unseen(self, values: list[Any]) -> list[torch.UntypedStorage]:
-        real = [tensor.untyped_storage() for tensor in _tensors(values) if type(tensor) is not FakeTensor]
-        storages = {storage.data_ptr(): storage for storage in real}
+        storages = {
+            storage.data_ptr(): storage for storage in map(Tensor.untyped_storage, tensors_in(values))
+        }
         unseen = [storage for address, storage in storages.items() if address not in self._seen]
         self._seen.update(storages)
         return unseen
 
 
-class _Operations(TorchDispatchMode):
-    def __init__(self, inputs: Sequence[Tensor]) -> None:
-        super().__init__()
-        self._varying = set(map(_memory, inputs))
-
-    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        values = [*args, *kwargs.values()]
-        if any(isinstance(value, torch.Generator) for value in values):
-            raise Untraceable("it draws from a generator other than torch's global one")
-        if _shape_follows_values(operation, args, kwargs):
-            raise Untraceable("a shape depends on a tensor's values, as with a mask (`torch.where` does not)")
-        operands = self.follow(values)
-        try:
-            result = operation(*args, **kwargs)
-        except RuntimeError as error:
-            # The tracer allows it for a constant.
-            if torch.Tag.data_dependent_output in operation.tags:
-                raise Untraceable(_READS_VALUE) from error
-            raise
-        self._varying |= set(map(_memory, _tensors([result]))) - operands
-        return result
-
-    def follow(self, values: Sequence[Any]) -> set[StorageWeakRef]:
-        """The memory behind `values`. The tracer takes a tensor that it has not seen made for a constant."""
-        mode, memories = get_proxy_mode(), set()
-        for tensor in _tensors(values):
-            memories.add(memory := _memory(tensor))
-            if mode and memory in self._varying and not has_proxy_slot(tensor, mode.tracer):
-                raise Untraceable("it uses a result that was wrapped anew, as `nn.Parameter(result)` does")
-        return memories
+def check(operation: Any, args: Any, kwargs: Any) -> None:
+    """Raise `Untraceable` for an operation that a graph cannot hold."""
+    if any(isinstance(value, torch.Generator) for value in (*args, *kwargs.values())):
+        raise Untraceable("it draws from a generator other than torch's global one")
+    if _shape_follows_values(operation, args, kwargs):
+        raise Untraceable("a shape depends on a tensor's values, as with a mask (`torch.where` does not)")
 
 
 class _Calls(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(function, "__name__", None), kwargs or {}
         if name in _EXPORTS or (name in _NUMBERS and _inside_constructor()):
-            raise Untraceable(_READS_VALUE)
+            raise Untraceable(READS_VALUE)
         if function == _SET_DATA:
             raise Untraceable("it assigns to `.data` (`.data.copy_()` changes a tensor in place)")
         if function in _BACKWARD and hasattr(torch.overrides, "redispatch_function"):
@@ -105,7 +79,7 @@ class _Calls(TorchFunctionMode):
                 return torch.overrides.redispatch_function(function, types, args, kwargs)
         if name in _CONSTRUCTORS:
             lists = [value for value in (*args, *kwargs.values()) if isinstance(value, list | tuple)]
-            if any(True for _ in _tensors(lists)):
+            if any(True for _ in tensors_in(lists)):
                 raise Untraceable("it copies the values of a list of tensors (`torch.stack` does not)")
         return function(*args, **kwargs)
 
@@ -115,9 +89,8 @@ def call(function: Callable[..., Sequence[Tensor]], *inputs: Tensor) -> Sequence
     before, validates = _other_generators(), Distribution._validate_args
     Distribution.set_default_validate_args(False)  # Its checks branch on values, and change no result.
     try:
-        with _Calls(), _Operations(inputs) as operations:
+        with _Calls():
             outputs = tuple(function(*inputs))
-        operations.follow(outputs)
     finally:
         Distribution.set_default_validate_args(validates)
     if _other_generators() != before:
@@ -145,7 +118,7 @@ def _inside_constructor() -> bool:
 
 def _shape_follows_values(operation: Any, args: Any, kwargs: Any) -> bool:
     if operation is aten.index.Tensor:
-        return any(index.dtype in (torch.bool, torch.uint8) for index in _tensors(args[1]))
+        return any(index.dtype in (torch.bool, torch.uint8) for index in tensors_in(args[1]))
     return torch.Tag.dynamic_output_shape in operation.tags and kwargs.get("output_size") is None
 
 
@@ -154,13 +127,9 @@ def _other_generators() -> object:
     return random.getstate(), bytes(key), position  # type: ignore[arg-type]
 
 
-def _memory(tensor: Tensor) -> StorageWeakRef:
-    return StorageWeakRef(tensor.untyped_storage())
-
-
-def _tensors(values: Any) -> Iterator[Tensor]:
+def tensors_in(values: Any) -> Iterator[Tensor]:
     for value in values:
         if isinstance(value, Tensor):
             yield value
         elif isinstance(value, list | tuple):
-            yield from _tensors(value)
+            yield from tensors_in(value)

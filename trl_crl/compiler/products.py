@@ -5,31 +5,36 @@ on AMD. Knowing the shape, this keeps a tile of the result in registers and does
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
 FLOAT, INDEX, LANE, POINTER = ir.FloatType(), ir.IntType(64), ir.IntType(32), ir.PointerType()
 DEPTH = 128  # Rows of the right matrix that are packed at once, so that they stay in the first cache.
+ROWS = 384  # Rows of the left one that meet every panel in turn, so that they stay in the second.
 Value = Any
 
 
 class Product(NamedTuple):
-    """[rows, depth] @ [depth, columns], with each matrix's strides. The result's rows are contiguous."""
+    """[rows, depth] @ [depth, columns], with each matrix's strides. The result is contiguous.
+
+    It may then add a row, go through a ReLU, and be zeroed where a gate with that row stride is not above 0.
+    """
 
     rows: int
     depth: int
     columns: int
     left: tuple[int, ...]
     right: tuple[int, ...]
-    result: int
+    biased: bool
+    rectified: bool
+    gate: int | None
 
 
 def define(module: ir.Module, product: Product, lanes: int, registers: int) -> ir.Function:
-    """A function of three pointers: left, right and result. The right matrix needs a stride of 1."""
+    """A function of pointers to left, right, result, bias and gate. The right matrix needs a stride of 1."""
     function = ir.Function(
-        module, ir.FunctionType(ir.VoidType(), [POINTER] * 3), module.get_unique_name("product")
+        module, ir.FunctionType(ir.VoidType(), [POINTER] * 5), module.get_unique_name("product")
     )
     function.linkage = "internal"
     _Writer(function, product, lanes, registers).write()
@@ -42,6 +47,10 @@ class _Writer:
         self.vector = ir.VectorType(FLOAT, lanes)
         # Three quarters of the registers hold sums, and the others what is multiplied.
         self.sums, self.width = registers * 3 // 4, lanes * registers // 8
+        # A few rows use the right matrix only once, and so read it where it lies.
+        self.packs = product.rows > self.sums // 2 or product.right[1] != 1
+        if not self.packs:
+            self.width = lanes * min(8, self.sums // product.rows)
         self.panel = self.code.alloca(FLOAT, DEPTH * self.width)
         self.panel.align, self.panel.type = 64, POINTER
         module, name = function.module, f"llvm.fmuladd.v{lanes}f32"
@@ -49,26 +58,65 @@ class _Writer:
         self.multiply_add = module.globals.get(name) or ir.Function(module, kind, name)
 
     def write(self) -> None:
-        left, right, result = self.code.function.args
-        product = self.product
+        rows, depth = self.product.rows, self.product.depth
 
-        def panel(column: Value, width: int, adds: bool, start: Value, depth: int) -> None:
-            self.pack(self.at(right, (start, product.right[0]), (column, product.right[1])), depth, width)
-
-            def tile(row: Value, height: int) -> None:
-                source = self.at(left, (row, product.left[0]), (start, product.left[1]))
-                self.tile(
-                    source, self.at(result, (row, product.result), (column, 1)), height, depth, width, adds
+        def band(step: Value, steps: int, first: bool = False, last: bool = False) -> None:
+            def block(top: Value, height: int) -> None:
+                self.blocks(
+                    0,
+                    self.product.columns,
+                    self.width,
+                    lambda column, width: self.strip(
+                        (top, step, column), (height, steps, width), first, last
+                    ),
                 )
 
-            self.blocks(0, product.rows, min(12, self.sums // len(self.parts(width))), tile)
+            self.blocks(0, rows, rows if rows < 1.5 * ROWS else ROWS, block)
 
-        def strip(column: Value, width: int) -> None:
-            panel(column, width, False, 0, min(DEPTH, product.depth))
-            self.blocks(DEPTH, product.depth, DEPTH, partial(panel, column, width, True))
-
-        self.blocks(0, product.columns, self.width, strip)
+        final = (depth - 1) // DEPTH * DEPTH
+        if final:
+            band(0, DEPTH, first=True)
+            self.blocks(DEPTH, final, DEPTH, band)
+        band(final, depth - final, first=not final, last=True)
         self.code.ret_void()
+
+    def strip(self, corner: Sequence[Value], sizes: Sequence[int], first: bool, last: bool) -> None:
+        """One panel's share of the result. Both `corner` and `sizes` go by rows, depth and columns."""
+        (top, step, column), (rows, depth, width), product = corner, sizes, self.product
+        left, right, result, bias, gate = self.code.function.args
+        source = self.at(right, (step, product.right[0]), (column, product.right[1]))
+        if self.packs:
+            self.pack(source, depth, width)
+
+        def tile(row: Value, height: int) -> None:
+            def places(matrix: Value, stride: int) -> list[tuple[Value, int]]:
+                corner = self.at(matrix, (top, stride), (row, stride), (column, 1))
+                return [
+                    (self.at(corner, (line, stride), (start, 1)), size)
+                    for line in range(height)
+                    for start, size in self.parts(width)
+                ]
+
+            zero, targets = ir.Constant(self.vector, None), places(result, product.columns)
+            begun = targets if not first else places(bias, 0) if product.biased else None
+            sums = [self.load(*place) for place in begun] if begun else [zero] * len(targets)
+            factors = self.at(left, (top, product.left[0]), (row, product.left[0]), (step, product.left[1]))
+            sums = self.tile(factors, source, sums, height, depth, width)
+            if last and (product.rectified or product.gate is not None):
+                gates = (
+                    sums if product.gate is None else [self.load(*at) for at in places(gate, product.gate)]
+                )
+                # As in torch, a NaN passes.
+                shut = (self.code.fcmp_ordered("<=", value, zero) for value in gates)
+                sums = [self.code.select(off, zero, total) for off, total in zip(shut, sums, strict=True)]
+            for total, place in zip(sums, targets, strict=True):
+                self.store(total, *place)
+
+        # A last tile of a row or two would wait on its few sums, so it shares with the one before.
+        height = min(12, self.sums // len(self.parts(width)))
+        ending = height + rows % height if rows > height and 0 < rows % height <= height // 2 else 0
+        self.blocks(0, rows - ending, height, tile)
+        self.blocks(rows - ending, rows, max(1, -(-ending // 2)), tile)
 
     def pack(self, source: Value, depth: int, width: int) -> None:
         """Copy [depth, width] of the right matrix into the panel's rows."""
@@ -103,19 +151,17 @@ class _Writer:
 
         self.blocks(0, depth, *((1, copy) if across == 1 else (self.lanes, transpose)))
 
-    def tile(self, left: Value, result: Value, height: int, depth: int, width: int, adds: bool) -> None:
-        """Multiply `height` rows by the panel, and write that to the result or add it."""
-        code, product, parts = self.code, self.product, self.parts(width)
-        places = [
-            (self.at(result, (row, product.result), (start, 1)), size)
-            for row in range(height)
-            for start, size in parts
-        ]
+    def tile(
+        self, left: Value, right: Value, sums: list[Value], height: int, depth: int, width: int
+    ) -> list[Value]:
+        """`sums`, plus `height` rows times the panel."""
+        code, product = self.code, self.product
+        panel, stride = (self.panel, self.width) if self.packs else (right, product.right[0])
 
         def accumulate(step: Value, sums: Sequence[Value]) -> list[Value]:
             packed = [
-                self.load(self.at(self.panel, (step, self.width), (start, 1)), self.lanes)
-                for start, _ in parts
+                self.load(self.at(panel, (step, stride), (start, 1)), self.lanes if self.packs else size)
+                for start, size in self.parts(width)
             ]
             column, pending, updated = self.at(left, (step, product.left[1])), iter(sums), []
             for row in range(height):
@@ -128,9 +174,7 @@ class _Writer:
                 ]
             return updated
 
-        first = [self.load(*place) if adds else ir.Constant(self.vector, None) for place in places]
-        for total, place in zip(self.loop(0, depth, 1, accumulate, first), places, strict=True):
-            self.store(total, *place)
+        return self.loop(0, depth, 1, accumulate, sums)
 
     def parts(self, width: int) -> list[tuple[int, int]]:
         """The start and size of each vector in a row."""

@@ -1,7 +1,8 @@
 """Turns a recording into a library that makes the same calls, on memory laid out beforehand.
 
 The library has a function for each stretch of steps between those that only torch can make. Each takes a
-table of addresses (memory, kernels, inputs, outputs), which `Replay` fills, and a row of inputs and outputs.
+table of addresses (memory, kernels, inputs, outputs), which `Replay` fills, and which rows of the inputs and
+outputs to work on: the first, their count, and the count that it was built for.
 """
 
 import ctypes
@@ -17,13 +18,12 @@ from torch import Tensor, fx
 from torch.utils._pytree import tree_leaves
 
 from trl_crl.compiler import cache, products
+from trl_crl.compiler.layers import layer
 from trl_crl.compiler.products import INDEX, POINTER, Product
 from trl_crl.compiler.recording import Kernel, Step, record
 
 aten = torch.ops.aten
 ALIGNMENT = 64
-# From this many multiplications on, a product is worth sharing among torch's threads.
-THREADED_PRODUCT = 1 << 22
 _TYPES = {
     ctypes.c_void_p: POINTER,
     ctypes.c_int64: INDEX,
@@ -43,12 +43,12 @@ def build(
     kernels = list(dict.fromkeys(step.function for step in steps if isinstance(step.function, Kernel)))
     program = _Program(memory, kernels)
     for number, tensor in enumerate(inputs):
-        program.copy(program.address(tensor), program.row(number, tensor), tensor.nbytes)
+        program.read(number, tensor)
     for step in steps:
         program.add(step)
     for number, tensor in enumerate(outputs, len(inputs)):
         assert tensor.is_contiguous()
-        program.copy(program.row(number, tensor), program.address(tensor), tensor.nbytes)
+        program.write(number, tensor)
     program.link(path)
     plan = {
         "arena": memory.size,
@@ -129,15 +129,16 @@ class _Program:
             pointer = self._entry(self._memory.blocks + self._kernels.index(function))
             pointer.type = ir.FunctionType(ir.VoidType(), types).as_pointer()
             self._code.call(pointer, values)
-        elif function in (aten.mm.out, aten.bmm.out) and _suits(
-            *(operands := [*arguments, step.options["out"]])
-        ):
-            for matrices in zip(*operands, strict=True) if function is aten.bmm.out else [operands]:
-                self._multiply(*matrices)
+        elif function is layer and _suits(*arguments):
+            left, right, bias, rectify, gate = arguments
+            (result,) = step.written
+            for matrix in range(len(result)) if result.ndim == 3 else [...]:
+                parts = [None if part is None else part[matrix] for part in (left, right, result, bias, gate)]
+                self._multiply(parts, rectify)
         elif function in (aten.copy_.default, aten.clone.default) and _alike(
             step.written[0], source := arguments[-1]
         ):
-            self.copy(self.address(step.written[0]), self.address(source), source.nbytes)
+            self._libc("memmove", self.address(step.written[0]), self.address(source), INDEX(source.nbytes))
         else:
             self._end()
             plain = _plain([arguments, list(step.options.items()), step.results], self._memory)
@@ -147,15 +148,16 @@ class _Program:
         block, offset = self._memory.place(tensor)
         return self._shifted(self._entry(block), INDEX(offset))
 
-    def row(self, number: int, like: Tensor) -> Any:
-        """Where this call's input or output `number` is."""
-        first = self._entry(self._memory.blocks + len(self._kernels) + number)
-        return self._shifted(first, self._code.mul(self._code.function.args[1], INDEX(like.nbytes)))
+    def read(self, number: int, tensor: Tensor) -> None:
+        """Copy this call's rows of input `number` to `tensor`, and fill any others with zeros."""
+        (source, size), target = self._rows(number, tensor), self.address(tensor)
+        self._libc("memmove", target, source, size)
+        rest = self._code.sub(INDEX(tensor.nbytes), size)
+        self._libc("memset", self._shifted(target, size), products.LANE(0), rest)
 
-    def copy(self, target: Any, source: Any, size: int) -> None:
-        kind = ir.FunctionType(POINTER, [POINTER, POINTER, INDEX])
-        move = self._module.globals.get("memmove") or ir.Function(self._module, kind, "memmove")
-        self._code.call(move, [target, source, INDEX(size)])
+    def write(self, number: int, tensor: Tensor) -> None:
+        target, size = self._rows(number, tensor)
+        self._libc("memmove", target, self.address(tensor), size)
 
     def link(self, path: Path) -> None:
         self._end()
@@ -171,21 +173,36 @@ class _Program:
         subprocess.run([cache.cpp_compiler()[0], "-shared", code, "-o", path], check=True)
         code.unlink()
 
-    def _multiply(self, left: Tensor, right: Tensor, result: Tensor) -> None:
-        product = Product(*left.shape, right.shape[1], left.stride(), right.stride(), result.stride(0))  # type: ignore[call-arg, arg-type]
+    def _rows(self, number: int, like: Tensor) -> tuple[Any, Any]:
+        """Where this call's rows of input or output `number` are, and their size."""
+        first, code = self._entry(self._memory.blocks + len(self._kernels) + number), self._code
+        _, start, count, block = code.function.args
+        size = code.udiv(INDEX(like.nbytes), block)
+        return self._shifted(first, code.mul(start, size)), code.mul(count, size)
+
+    def _libc(self, name: str, *arguments: Any) -> None:
+        kind = ir.FunctionType(POINTER, [argument.type for argument in arguments])
+        self._code.call(self._module.globals.get(name) or ir.Function(self._module, kind, name), arguments)
+
+    def _multiply(self, matrices: list[Any], rectify: bool) -> None:
+        left, right, _, bias, gate = matrices
+        sizes = *left.shape, right.shape[1], left.stride(), right.stride()
+        product = Product(*sizes, bias is not None, rectify, None if gate is None else gate.stride(0))  # type: ignore[call-arg, arg-type]
         if product not in self._products:
             has = self._features.get
             vectors = (
                 (16, 32) if has("avx512f") else (8, 16) if has("avx") else (4, 16 if has("sse2") else 32)
             )
             self._products[product] = products.define(self._module, product, *vectors)
-        addresses = [self.address(matrix) for matrix in (left, right, result)]
+        addresses = [POINTER(None) if matrix is None else self.address(matrix) for matrix in matrices]
         self._code.call(self._products[product], addresses)
 
     def _entry(self, number: int) -> Any:
         if self._code is None:
             self.stages.append(name := f"stage_{len(self.stages)}")
-            function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), [POINTER, INDEX]), name)
+            function = ir.Function(
+                self._module, ir.FunctionType(ir.VoidType(), [POINTER, *[INDEX] * 3]), name
+            )
             self._code = ir.IRBuilder(function.append_basic_block())
         place = self._code.gep(self._code.function.args[0], [INDEX(number)], source_etype=POINTER)
         return self._code.load(place, typ=POINTER)
@@ -199,17 +216,9 @@ class _Program:
         self._code = None
 
 
-def _suits(left: Tensor, right: Tensor, result: Tensor) -> bool:
-    """Whether `products` can do it, and as fast as torch."""
-    work = result.numel() * left.shape[-1]
-    alone = torch.get_num_threads() == 1 or work < THREADED_PRODUCT
-    return (
-        left.dtype == torch.float32
-        and 1 in right.stride()[-2:]
-        and result.stride(-1) == 1
-        and work > 0
-        and alone
-    )
+def _suits(left: Tensor, right: Tensor, bias: Tensor | None, rectify: bool, gate: Tensor | None) -> bool:
+    """Whether `products` can read them."""
+    return 1 in right.stride()[-2:] and all(part is None or part.stride(-1) == 1 for part in (bias, gate))
 
 
 def _alike(target: Tensor, source: Any) -> bool:

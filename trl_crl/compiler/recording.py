@@ -3,18 +3,22 @@
 import ctypes
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import sympy
 import torch
 from torch import Tensor, fx
 from torch._inductor import config
 from torch._inductor.async_compile import AsyncCompile
 from torch._inductor.codecache import CppCodeCache, PyCodeCache
 from torch._inductor.compile_fx import compile_fx
+from torch._inductor.lowering import lowerings
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -22,6 +26,8 @@ from trl_crl.compiler import inductor
 from trl_crl.compiler.cache import MOST_FILES
 
 HEADER = "torch/csrc/inductor/cpp_prefix.h"
+# Inductor would work these out again wherever they are read, such as for each entry of a normalised row.
+_COSTLY = (torch.ops.aten.rsqrt.default, torch.ops.aten.log1p.default, torch.ops.aten.exp.default)
 _SCALARS = {"int64_t": ctypes.c_int64, "float": ctypes.c_float, "double": ctypes.c_double}
 
 
@@ -100,7 +106,7 @@ class _Recorder(TorchDispatchMode):
 
 def record(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> tuple[list[Step], list[Tensor]]:
     """The steps from `inputs`, which they may change, to the outputs. Libraries are put beside `path`."""
-    recorder, bind = _Recorder(), AsyncCompile.cpp_pybinding
+    recorder = _Recorder()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with inductor.workshop() as (_, options), ThreadPoolExecutor(cores) as pool:
 
@@ -113,13 +119,10 @@ def record(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> tuple[lis
         with (
             inductor.faking(graph, inputs) as fakes,
             torch._functorch.config.patch(enable_autograd_cache=False),
+            _adjusted(recorder),
         ):
             PyCodeCache.cache_clear()
-            AsyncCompile.cpp_pybinding = staticmethod(recorder.bind)  # type: ignore[assignment]
-            try:
-                run: Any = compile_fx(graph, fakes, config_patches=options | {"fx_graph_cache": False})
-            finally:
-                AsyncCompile.cpp_pybinding = bind  # type: ignore[method-assign]
+            run: Any = compile_fx(graph, fakes, config_patches=options | {"fx_graph_cache": False})
         header.result()
         shares = _shared_out(recorder.kernels, cores)
         sources = ["\n".join(["// at::vec", *(kernel.source for kernel in share)]) for share in shares]
@@ -130,6 +133,28 @@ def record(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> tuple[lis
     with torch.no_grad(), recorder:
         outputs = run(*inputs)
     return recorder.steps, list(outputs)
+
+
+@contextmanager
+def _adjusted(recorder: _Recorder) -> Iterator[None]:
+    """Inductor, with its kernels bound by `recorder`, and the results of costly functions stored."""
+
+    def stored(lower: Any, *arguments: Any) -> Any:
+        result = lower(*arguments)
+        result.realize()
+        return result
+
+    bind, plain = AsyncCompile.cpp_pybinding, {operation: lowerings[operation] for operation in _COSTLY}
+    AsyncCompile.cpp_pybinding = staticmethod(recorder.bind)  # type: ignore[assignment]
+    # Its indices are sums of products, on which `simplify` would spend a fifth of the time to no purpose.
+    simplify, sympy.simplify = sympy.simplify, sympy.expand
+    lowerings.update({operation: partial(stored, lower) for operation, lower in plain.items()})
+    try:
+        yield
+    finally:
+        AsyncCompile.cpp_pybinding = bind  # type: ignore[method-assign]
+        lowerings.update(plain)
+        sympy.simplify = simplify
 
 
 def _shared_out(kernels: list[Kernel], cores: int) -> list[list[Kernel]]:

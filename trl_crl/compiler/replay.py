@@ -27,7 +27,7 @@ class Replay:
         self._table = (ctypes.c_void_p * (len(fixed) + plan["inputs"] + len(plan["outputs"])))(*fixed)
         self._given = slice(len(fixed), None)
         self._outputs = [(shape, self._value(dtype)) for shape, dtype in plan["outputs"]]
-        native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+        native = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3)
         self._stages = [
             functools.partial(native((stage, library(".so"))), ctypes.addressof(self._table))
             if isinstance(stage, str)
@@ -36,22 +36,30 @@ class Replay:
         ]
         self._lock = threading.Lock()  # There is one arena.
 
-    def __call__(self, inputs: list[Tensor], rows: int | None = None) -> list[Tensor]:
-        """Its outputs for contiguous `inputs`. With `rows`, both have that many, and each is a call."""
-        leading = [] if rows is None else [rows]
-        outputs = [torch.empty(leading + shape, dtype=dtype, device="cpu") for shape, dtype in self._outputs]
+    def __call__(self, inputs: list[Tensor], rows: int | None = None, block: int = 0) -> list[Tensor]:
+        """Its outputs for contiguous `inputs`.
+
+        With `rows`, both have that many. Each is a call of its own or, if it was built for a `block` of rows,
+        part of one.
+        """
+        leading, skipped, size = [] if rows is None else [rows], 1 if block else 0, block or 1
+        outputs = [
+            torch.empty(leading + shape[skipped:], dtype=dtype, device="cpu")
+            for shape, dtype in self._outputs
+        ]
+        total = 1 if rows is None else rows
         with self._lock:
             self._table[self._given] = [tensor.data_ptr() for tensor in inputs + outputs]
-            for row in range(1 if rows is None else rows):
+            for start in range(0, total, size):
                 for stage in self._stages:
-                    stage(row)
+                    stage(start, min(size, total - start), size)
         return outputs
 
-    def _operation(self, name: str, arguments: Any, options: Any, results: Any) -> Callable[[int], None]:
+    def _operation(self, name: str, arguments: Any, options: Any, results: Any) -> Callable[..., None]:
         function: Any = functools.reduce(getattr, name.split("."), torch.ops)
         arguments, options, results = self._value(arguments), dict(self._value(options)), self._value(results)
 
-        def run(_: int) -> None:
+        def run(*_: int) -> None:
             made = function(*arguments, **options)
             for place, value in zip(results, made if isinstance(made, list | tuple) else [made], strict=True):
                 if place is not None:

@@ -30,8 +30,8 @@ from trl_crl.training import Clock, EpisodeCollector, Learner, Optimiser, Traine
 from trl_crl.training.assessor import Assessor
 from trl_crl.training.clock import round_size
 
-# Below this width, the casts to and from bf16 outweigh the products that they speed up.
-BF16_MIN_WIDTH = 128
+# Below this width, casts and a library's fixed costs outweigh what bf16 saves over our own products.
+BF16_MIN_WIDTH = 256
 # The most simulators that an evaluation keeps of an env that is not natively batched.
 MOST_COPIES = 32
 STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation", "envs", "evaluation", "parts")

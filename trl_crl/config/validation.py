@@ -17,7 +17,7 @@ from trl_crl.config.memory import check_memory
 from trl_crl.config.parts import blaming, checked_options
 from trl_crl.config.schema import Config, parts_of
 from trl_crl.config.typed import typed
-from trl_crl.envs import GoalEnv, TaskEnv
+from trl_crl.envs import External, GoalEnv, TaskEnv
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation.trial import try_env
 
@@ -50,7 +50,7 @@ def validate(settings: Mapping[str, Any]) -> Config:
         # Constructors know their own limits.
         builders.make_exploration(config, env)
         builders.make_learner(config, builders.make_agent(config, env), 1)
-    if not env.trusted:
+    if isinstance(env, External) or not env.trusted:
         _try_once(config, schedule.goals)
     return config
 

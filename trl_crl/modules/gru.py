@@ -80,9 +80,9 @@ def _unroll(projected: Tensor, weight: Tensor, bias: Tensor, outputs: int) -> li
     return scan(step, start, [projected], [weight, bias])
 
 
-def _step_back(later: Tensor, direct: Tensor, slopes: Tensor, keep: Tensor, weight: Tensor) -> list[Tensor]:
+def _step_back(later: Tensor, direct: Tensor, slopes: Tensor, keep: Tensor, turned: Tensor) -> list[Tensor]:
     total = later + direct
-    through_gates = torch.bmm((total.unsqueeze(-2) * slopes).flatten(-2), weight.mT)
+    through_gates = torch.bmm((total.unsqueeze(-2) * slopes).flatten(-2), turned)
     return [total * keep + through_gates, total]
 
 
@@ -107,7 +107,7 @@ class _Backpropagation(torch.autograd.Function):
         slopes = torch.stack([by_reset, by_keep, by_candidate * reset], -2)
 
         backwards = [tensor.flip(0).contiguous() for tensor in (direct, slopes, keep)]
-        total = scan(_step_back, torch.zeros_like(hidden[0]), backwards, [weight])[0].flip(0)
+        total = scan(_step_back, torch.zeros_like(hidden[0]), backwards, [weight.mT.contiguous()])[0].flip(0)
 
         recurrent = total.unsqueeze(-2) * slopes
         return (

@@ -11,7 +11,7 @@ from trl_crl.modules.encoder import Encoder
 class LinearRecurrentEncoder(Encoder):
     """hₜ = kₜ hₜ₋₁ + (1 − kₜ) cₜ, where an MLP of the transition gives the gate k and the candidate c.
 
-    This is minGRU (Feng et al., 2024). Training takes log₂ K passes over the sequence, in place of K steps.
+    This is minGRU (Feng et al., 2024). Training takes 2 log₂ K ever shorter passes, in place of K steps.
     """
 
     def make_layers(self) -> None:
@@ -28,14 +28,23 @@ class LinearRecurrentEncoder(Encoder):
         return keep * state + fresh
 
     def unroll(self, *transitions: Tensor) -> Tensor:
-        keep, state = self._terms(*transitions)
-        # Each pass doubles the number of steps that every entry accounts for.
-        for span in (2**power for power in range((len(state) - 1).bit_length())):
-            state = torch.cat([state[:span], state[span:] + keep[span:] * state[:-span]])
-            keep = torch.cat([keep[:span], keep[span:] * keep[:-span]])
-        return state
+        return _states(*self._terms(*transitions))
 
     def _terms(self, *transition: Tensor) -> tuple[Tensor, Tensor]:
         gate, candidate = self.gates(self.features(*transition)).to(self.keep_bias.dtype).chunk(2, -1)
         keep = torch.sigmoid(gate + self.keep_bias)
         return keep, (1 - keep) * candidate
+
+
+def _states(keep: Tensor, fresh: Tensor) -> Tensor:
+    """Each state [T, ...]. Pairs of steps make a recurrence half as long, which gives every other one."""
+    if (steps := len(fresh)) == 1:
+        return fresh
+    if steps % 2:
+        keep, fresh = (torch.cat([part, part[-1:]]) for part in (keep, fresh))
+    (keep_first, keep_second), (first, second) = (
+        part.unflatten(0, (-1, 2)).unbind(1) for part in (keep, fresh)
+    )
+    later = _states(keep_first * keep_second, second + keep_second * first)
+    earlier = first + keep_first * torch.cat([torch.zeros_like(later[:1]), later[:-1]])
+    return torch.stack([earlier, later], 1).flatten(0, 1)[:steps]

@@ -25,6 +25,8 @@ class TransformerEncoder(Encoder):
         self.project = nn.Linear(self.inputs, self.hidden)
         self.positions = nn.Parameter(0.1 * torch.randn(self.context, self.hidden))
         self.blocks = nn.ModuleList(_Block(self.hidden, heads) for _ in range(layers))
+        # Without it, the output grows with the weights until a variational embedding overflows.
+        self.norm = nn.LayerNorm(self.hidden, elementwise_affine=False)
 
     def initial_state(self, count: int) -> tuple[Any, ...]:
         zeros = self.positions.new_zeros
@@ -48,7 +50,7 @@ class TransformerEncoder(Encoder):
         for block, cache in zip(self.blocks, caches, strict=True):
             tokens, cache = block(tokens, places, cache)
             kept.append(cache)
-        return tokens, tuple(kept)
+        return self.norm(tokens), tuple(kept)
 
 
 class _Block(nn.Module):

@@ -71,6 +71,6 @@ class Adam(Optimiser):
         ):
             for name, target in ((f"{order}_moment", value), (f"{order}_correction", 1)):
                 new[name] = state[name] + (1 - beta) * (target - state[name])
-        spread = (new["second_moment"] / new["second_correction"]).sqrt() + self.epsilon
+        spread = new["second_moment"].sqrt() * new["second_correction"].rsqrt() + self.epsilon
         change = -rates * new["first_moment"] / (new["first_correction"] * spread)
         return change - rates * self.weight_decay * weights if self.weight_decay else change, new

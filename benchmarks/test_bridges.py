@@ -1,49 +1,14 @@
-"""The further benchmarks beside envpool, and the Gymnasium bridges beside TorchRL's GymWrapper."""
+"""The Gymnasium bridges, beside TorchRL's GymWrapper."""
 
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from torchrl.envs import GymWrapper
 
-from benchmarks.peers import vector_envs
 from benchmarks.race import OURS
-from trl_crl.envs import Ant, External, HalfCheetah, MotorReacher
+from trl_crl.envs import External
 
 STEPS = 50
-ENVS = {"HalfCheetah-v5": HalfCheetah, "Ant-v5": Ant, "Reacher-v5": MotorReacher}
-
-
-@pytest.mark.parametrize("contender", [OURS, "envpool"])
-@pytest.mark.parametrize("size", [20, 256])
-@pytest.mark.parametrize("name", ENVS)
-def test_rollout(race, name, size, contender):
-    work, options = (
-        f"{ENVS[name].__name__} episodes, {size} envs",
-        {"cores": 2, "rounds": 51 if size < 100 else 5},
-    )
-    if contender != OURS:
-        pytest.importorskip(contender)
-        race(
-            work,
-            contender,
-            vector_envs.make_rollout(contender, size, STEPS, name),
-            STEPS * size,
-            "steps",
-            **options,
-        )
-        return
-    torch.set_num_threads(2)
-    env = ENVS[name](size)
-
-    def play():
-        env.set_seed(0)
-        torch.manual_seed(0)
-        return env.episodes(steps=STEPS)
-
-    # Steps after a fall are not simulated, so they do not count.
-    steps = int(play().get("mask", torch.ones(size, STEPS)).sum())
-    race(work, OURS, play, steps, "steps", **options)
 
 
 @pytest.mark.parametrize("contender", [OURS, "GymWrapper"])
@@ -78,4 +43,4 @@ def test_our_env_in_gymnasium(race, contender):
         env.reset()
         return [env.step(action) for action in actions]
 
-    race("`trl_crl/Reacher-v0` episode", contender, play, STEPS, "steps", rounds=25)
+    race("`trl_crl/Reacher-v0` (trimmed) episode", contender, play, STEPS, "steps", rounds=25)
