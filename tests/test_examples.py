@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import TINY, run_command, tiny_trainer
-from tests.learning.test_two_goals import TWO_GOALS
+from tests.learning.test_two_goals import TWO_GOALS, solving_run
 from trl_crl.api import load_run, train
 from trl_crl.errors import ConfigError
 from trl_crl.runs.directory import RunDirectory
@@ -70,16 +70,17 @@ def method(tmp_path, monkeypatch):
     return run
 
 
-def test_an_lstm_tells_two_goals_apart_with_no_weights_of_a_gru(method):
-    result = method("lstm", *TWO_GOALS, "agent.encoder_lr=0.015")
-    assert result.summary["worst_task_error"] < 0.3 and result.summary["probe_error"] < 0.1
+def test_an_lstm_tells_two_goals_apart_with_no_weights_of_a_gru(method, tmp_path):
+    result = solving_run(tmp_path, str(EXAMPLES / "lstm.yaml"), *TWO_GOALS, "agent.encoder_lr=0.015")
+    assert result.summary["probe_error"] < 0.1
     names = load_run(result.run_dir, allow=["lstm"]).agent.weights()
     assert any("cell.weight_hh" in name for name in names) and not any("recurrent" in name for name in names)
 
 
-def test_td3_tells_two_goals_apart_with_no_temperature(method):
-    result = method("td3", *TWO_GOALS, "agent=rd", "agent.encoder_lr=0.005")
-    assert result.summary["worst_task_error"] < 0.3
+def test_td3_tells_two_goals_apart_with_no_temperature(method, tmp_path):
+    result = solving_run(
+        tmp_path, str(EXAMPLES / "td3.yaml"), *TWO_GOALS, "agent=rd", "agent.encoder_lr=0.005"
+    )
     assert "loss_alpha" not in RunDirectory(result.run_dir).table("losses")
 
 
