@@ -74,6 +74,7 @@ def lookalikes(values, weight, rows):
         (doubled @ stack).mT,
         (values @ weight).T.T.view(-1),
         values.T @ weight[:, :3],
+        torch.cat([(values @ weight)[:, :2]], -1),
         values @ rows[0].expand(16, 16),
         (early + rows[0]).relu(),
         *(doubled.sum(dims, keepdim=True) for dims in (0, 1, (0, 1), (1, 2))),

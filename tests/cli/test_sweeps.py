@@ -87,7 +87,7 @@ def test_jobs_save_and_stop_when_their_parent_is_killed(tmp_path):
         for child in filter(psutil.Process.is_running, children):
             child.kill()
     saved = [RunDirectory(path.parent) for path in tmp_path.rglob("run.json")]
-    assert [run.checkpoints.load()["episode"] for run in saved] == [
+    assert [run.checkpoints.load()["clock"]["episode"] for run in saved] == [
         run.table("episodes")["episode"][-1] for run in saved
     ]
     assert len(saved) == 2
@@ -143,7 +143,7 @@ def test_a_run_has_one_record_alone_in_a_sweep_and_from_python(tmp_path):
 def test_tensorboard_has_each_step_once_after_a_crash(tmp_path):
     from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 
-    for episode in (4, 12):
+    for episode in (3, 12):
         crash(tmp_path, episode, "logger=tensorboard")
     resume(tmp_path, "logger=tensorboard")
     folder = str(tmp_path / "tensorboard")
@@ -151,7 +151,7 @@ def test_tensorboard_has_each_step_once_after_a_crash(tmp_path):
         event_accumulator.EventAccumulator(folder).Reload().Scalars("train/return"),
         plugin_event_accumulator.EventAccumulator(folder, {"tensors": 0}).Reload().Tensors("train/return"),
     ):
-        assert [event.step for event in events] == [4, 6, 10, 12, 16, 18]
+        assert [event.step for event in events] == [3, 6, 9, 12, 15, 18]
 
 
 @pytest.mark.slow

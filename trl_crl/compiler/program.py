@@ -47,7 +47,6 @@ def build(
     for step in steps:
         program.add(step)
     for number, tensor in enumerate(outputs, len(inputs)):
-        assert tensor.is_contiguous()
         program.write(number, tensor)
     program.link(path)
     plan = {

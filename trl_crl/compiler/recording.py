@@ -131,8 +131,8 @@ def record(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> tuple[lis
             for kernel in share:
                 kernel.file, kernel.library = number, ctypes.CDLL(library)
     with torch.no_grad(), recorder:
-        outputs = run(*inputs)
-    return recorder.steps, list(outputs)
+        outputs = [output.contiguous() for output in run(*inputs)]  # Inductor may give a view for a copy.
+    return recorder.steps, outputs
 
 
 @contextmanager
