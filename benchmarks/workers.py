@@ -42,7 +42,7 @@ def stock_default_run() -> None:
 
     torch.set_num_threads(1)
     settings = ours.config()
-    sequence = {name: settings.schedule.options[name] for name in ("tasks", "episodes_per_task")}
+    sequence = {name: settings.plain()["schedule"][name] for name in ("tasks", "episodes_per_task")}
     updates = settings.train.updates_per_episode
     print(
         stock_torchrl.run(

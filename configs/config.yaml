@@ -54,6 +54,7 @@ scaling:
   observation: 1.0
   action: 1.0
   reward: 1.0
+  task: null
 
 network:
   hidden: [64, 64]
@@ -81,6 +82,7 @@ train:
   steps_per_sample: 8
   updates_per_episode: 5
   updates_per_step: null
+  warmup_steps: 0
   num_envs: 10
 
 evaluation:
@@ -88,6 +90,10 @@ evaluation:
   episodes: 1
   diagnostic_episodes: 8
   drift_episodes: 200
+
+start_from:
+  run: null
+  keep: weights
 
 precision: auto
 

@@ -35,6 +35,11 @@ class Adapter(Protocol):
 
     def restart(self, seed: int, chosen: np.ndarray) -> np.ndarray: ...
 
+    def observe(self, observation: Any) -> np.ndarray: ...
+
+    def control(self, action: np.ndarray) -> Any:
+        """An action in `bounds`, or a one-hot one, in the env's own form."""
+
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
         """From an action in `bounds`, or a one-hot one: the observation, reward, terminated and truncated."""
 
@@ -73,16 +78,17 @@ class GymnasiumAdapter:
         if not (isinstance(outcome, tuple | list) and len(outcome) == 2 and isinstance(outcome[1], dict)):
             raise Fault(f"reset must return (observation, info), {OLD_API}")
         self._warnings = _mujoco_warnings(self.env)
-        return self._observe(outcome[0])
+        return self.observe(outcome[0])
 
-    def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
+    def control(self, action: np.ndarray) -> Any:
         space = self._actions
         if self.discrete:
-            control: Any = int(space.start + action.argmax())
-        else:
-            control = action.astype(space.dtype).reshape(space.shape)
+            return int(space.start + action.argmax())
+        return action.astype(space.dtype).reshape(space.shape)
+
+    def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
         try:
-            outcome = self.env.step(control)
+            outcome = self.env.step(self.control(action))
         except ValueError as error:
             if "expected 5, got 4" in str(error):  # A wrapper met the old API first.
                 raise Fault(OLD_STEP) from None
@@ -91,9 +97,9 @@ class GymnasiumAdapter:
             raise Fault(OLD_STEP)
         if self._warnings is not None and np.count_nonzero(self._warnings):
             raise Fault(DIVERGED)
-        return self._observe(outcome[0]), *map(_number, ("reward", "terminated", "truncated"), outcome[1:4])
+        return self.observe(outcome[0]), *map(_number, ("reward", "terminated", "truncated"), outcome[1:4])
 
-    def _observe(self, observation: Any) -> np.ndarray:
+    def observe(self, observation: Any) -> np.ndarray:
         try:
             return _flattened(self._space, observation)
         except (TypeError, ValueError, LookupError) as error:
@@ -137,11 +143,14 @@ class TorchRLAdapter:
         else:
             self._current = env.reset(self._current.set("_reset", self._flags(chosen).unsqueeze(-1)))
         self._warnings = _mujoco_warnings(env)
-        return self._observe(self._current)
+        return self.observe(self._current)
+
+    def control(self, action: np.ndarray) -> Any:
+        return encode_action(torch.as_tensor(action), self._actions, self.env)
 
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
         env = self.env
-        self._current[env.action_key] = encode_action(torch.as_tensor(action), self._actions, env)
+        self._current[env.action_key] = self.control(action)
         if not live.all():
             self._current["_step"] = self._flags(live)
         stepped = env.step(self._current)
@@ -152,15 +161,15 @@ class TorchRLAdapter:
             self._array(key, after[key], 1).reshape(live.shape)
             for key in (env.reward_key, "terminated", "done")
         )
-        return self._observe(after), reward, terminated, np.where(terminated, 0, done)
+        return self.observe(after), reward, terminated, np.where(terminated, 0, done)
 
     def _flags(self, chosen: np.ndarray) -> torch.Tensor:
         return torch.tensor(chosen, device=self.env.device).reshape(self.env.batch_size)
 
-    def _observe(self, entries: TensorDictBase) -> np.ndarray:
+    def observe(self, observation: TensorDictBase) -> np.ndarray:
         parts = []
         for key, spec in self._specs:
-            value = spec.to_one_hot(entries[key]) if _classes(spec) > 1 else entries[key]
+            value = spec.to_one_hot(observation[key]) if _classes(spec) > 1 else observation[key]
             parts.append(self._array(key, value, math.prod(spec.shape) * _classes(spec)))
         return np.concatenate(parts, -1)
 

@@ -131,6 +131,14 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
             raise ValueError("goals must be finite")
         self._next_goal = goals.expand_as(self._goal).clone()
 
+    def read_observation(self, observation: Any) -> Any:
+        """As agents see it, an observation of the single env that a user steps."""
+        return observation
+
+    def write_action(self, action: np.ndarray) -> Any:
+        """An agent's action, as that env takes it."""
+        return action
+
     def error(self, observation: Tensor) -> Tensor | None:
         """How far each env [N] is from its goal, or None if the env has no notion of distance."""
         return None

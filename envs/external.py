@@ -16,6 +16,7 @@ from torchrl.envs import EnvBase, ParallelEnv, SerialEnv
 from trl_crl.envs.adapters import Adapter, GymnasiumAdapter, TorchRLAdapter, layers
 from trl_crl.envs.base import TaskEnv
 from trl_crl.envs.boundary import Fault, check_finite
+from trl_crl.envs.tasks import Tasks
 from trl_crl.errors import ConfigError
 from trl_crl.randomness import seeded
 
@@ -24,7 +25,8 @@ class External(TaskEnv, trusted=True):
     """Copies of the Gymnasium env `id`, or of the Gymnasium or TorchRL env that `make` returns.
 
     Either gets `options`. A `make` that takes `num_envs` is called once, for a batched TorchRL env.
-    `set_task(env, goal)` is called before each reset. Observations are flattened, without the keys in `hide`,
+    `set_task(env, goal)` is called before each reset, with the name or dict if `listed` has those.
+    Observations are flattened, without the keys in `hide`,
     and actions in [-1, 1] are stretched to the env's own range. An env with one discrete choice is sent the
     largest entry of a one-hot action.
     """
@@ -40,6 +42,7 @@ class External(TaskEnv, trusted=True):
         options: dict[str, Any] | None = None,
         hide: Sequence[str] = (),
         task_size: int = 1,
+        listed: Tasks | None = None,
         reveal_task: bool = False,
         dtype: torch.dtype = torch.float32,
         device: torch.device | str = "cpu",
@@ -61,7 +64,7 @@ class External(TaskEnv, trusted=True):
             except (gymnasium.error.Error, TypeError) as error:
                 raise ValueError(f"{'make' if make else 'id'} failed: {str(error).rstrip('.')}") from error
             try:
-                set_task = functools.partial(_try_task, set_task)
+                set_task = functools.partial(_try_task, set_task, listed or Tasks())
                 adapters = [_adapter(env, set_task, hide, num_envs // len(envs)) for env in envs]
                 if len(envs) > 1 and layers(envs[0])[-1] is layers(envs[1])[-1]:
                     raise ValueError("it must return a new env at each call")
@@ -90,6 +93,18 @@ class External(TaskEnv, trusted=True):
         self._observations = np.zeros((num_envs, first.observation_size))
         self._chains_seeds, self._next_seed = batched, None
 
+    def read_observation(self, observation: Any) -> np.ndarray:
+        return self.adapters[0].observe(observation)
+
+    def write_action(self, action: np.ndarray) -> Any:
+        return self.adapters[0].control(self._stretched(action))
+
+    def _stretched(self, actions: np.ndarray) -> np.ndarray:
+        if self.discrete:
+            return actions
+        low, high = self.adapters[0].bounds
+        return (low + (actions + 1) / 2 * (high - low)).clip(low, high)
+
     def _label(self) -> str:
         return self._name
 
@@ -117,9 +132,7 @@ class External(TaskEnv, trusted=True):
         actions, live = action.cpu().numpy(), self.live[:, 0].cpu().numpy()
         if not math.isfinite(actions.sum()):
             check_finite({"policy's action": action}, self.live)
-        if not self.discrete:
-            low, high = self.adapters[0].bounds
-            actions = (low + (actions + 1) / 2 * (high - low)).clip(low, high)
+        actions = self._stretched(actions)
         reward, terminated, truncated = outcome = np.zeros((3, len(live)))
         for row, (adapter, rows) in enumerate(zip(self.adapters, self._rows, strict=True)):
             if np.count_nonzero(live[rows]):
@@ -161,11 +174,14 @@ def _registered(id: str, horizon: int) -> Callable[..., gymnasium.Env]:
     return functools.partial(gymnasium.make, id, max_episode_steps=horizon)
 
 
-def _try_task(set_task: Callable, env: Any, goal: Any) -> None:
+def _try_task(set_task: Callable, listed: Tasks, env: Any, goal: Any) -> None:
+    shown = goal.tolist()
     try:
+        if listed.named:
+            shown = goal = list(map(listed.task, shown)) if goal.ndim == 2 else listed.task(shown)
         set_task(env, goal)
     except Exception as error:
-        raise ConfigError(f"env.set_task failed on the task {goal.tolist()}: {error!r}.") from error
+        raise ConfigError(f"env.set_task failed on the task {shown}: {error!r}.") from error
 
 
 def _adapter(env: Any, set_task: Callable, hide: Sequence[str], size: int) -> Adapter:

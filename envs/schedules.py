@@ -7,11 +7,13 @@ A goal that comes again is the same task, revisited.
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 
 import torch
 from torch import Tensor
 
-Listed = Sequence[float] | Sequence[Sequence[float]]
+from trl_crl.envs.tasks import Listed, Tasks
+
 MOST_TASKS = 10_000
 
 
@@ -36,8 +38,8 @@ class Schedule:
     def goal(self, episode: int) -> Tensor:
         return self.goals[self.task(episode)]
 
-    def episode_at(self, blocks: float, played: int) -> int:
-        """Whose task is due in a run with a budget in steps: `blocks` in, after `played` episodes."""
+    def episode_at(self, blocks: Fraction, played: int) -> int:
+        """Whose task is due, whatever the budget: `blocks` in, after `played` episodes."""
         return math.floor(blocks * self.episodes_per_task)
 
     def unmerged(self) -> "Schedule":
@@ -47,9 +49,10 @@ class Schedule:
 
 
 def explicit(tasks: Listed, episodes_per_task: int) -> Schedule:
-    """The given tasks, in the given order. Each is a number or a list of numbers."""
+    """The given tasks, in the given order. Each is a number, a list of numbers, a name or a dict."""
     _check_counts(len(tasks), episodes_per_task)
-    goals = [torch.tensor(task, dtype=torch.float64).flatten() for task in tasks]
+    listed = Tasks(tasks)
+    goals = [torch.from_numpy(listed.vector(task)) for task in tasks]
     if len({len(goal) for goal in goals}) > 1 or not len(goals[0]):
         raise ValueError("tasks must all have the same number of entries, at least 1")
     return _in_turn(torch.stack(goals), [tuple(goal.tolist()) for goal in goals], episodes_per_task)
@@ -108,7 +111,7 @@ class _Interleaved(Schedule):
     def task(self, episode: int) -> int:
         return self.order[episode % len(self.order)]
 
-    def episode_at(self, blocks: float, played: int) -> int:
+    def episode_at(self, blocks: Fraction, played: int) -> int:
         return played
 
 
@@ -150,6 +153,8 @@ def drift(
     It follows the circle, or straight lines between listed tasks, and passes task i during block i.
     """
     schedule = rotate(goal_radius, tasks, episodes_per_task, start_angle, turns)
+    if not isinstance(tasks, int) and Tasks(tasks).one_hot:
+        raise ValueError("tasks must be numbers, or dicts of numbers, for there to be a way between them")
     circle = (goal_radius, start_angle, turns) if goal_radius and isinstance(tasks, int) else None
     return _Drifting(schedule.goals, schedule.order, episodes_per_task, circle, places=schedule.places)
 

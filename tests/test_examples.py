@@ -33,16 +33,22 @@ def test_a_loop_of_ones_own_fits_the_reward():
     assert losses[-1] < losses[0] - 1
 
 
-@pytest.mark.parametrize("name", ["pendulum", "cliff"])
+@pytest.mark.parametrize("name", ["pendulum", "hopper", "cliff"])
 def test_an_env_file_trains_and_loads_only_with_leave(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
     result = train(str(EXAMPLES / f"{name}.yaml"), *SMALL, "schedule=cycle", f"run_dir={tmp_path}")
     assert result.summary["episodes"] == 2 * 3 * 6
-    assert (result.summary["all_tasks_error"] is None) == (name == "pendulum")
+    assert (result.summary["all_tasks_error"] is None) == (name != "cliff")
     assert train(str(tmp_path / "config.yaml")).summary == result.summary
     with pytest.raises(ConfigError, match="--allow"):
         load_run(tmp_path)
     assert load_run(tmp_path, allow=[name]).episode == 36
+
+
+def test_a_trained_policy_plays_in_a_plain_loop(method, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["deploy.py", str(method("pendulum", *SMALL).run_dir)])
+    runpy.run_path(str(EXAMPLES / "deploy.py"))
+    assert -2000 < int(capsys.readouterr().out.split()[-1]) < 0
 
 
 def test_a_new_mitigation_adds_its_loss(tmp_path, monkeypatch):

@@ -2,16 +2,18 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from trl_crl.agents import Agent, Policy
+from trl_crl.agents import Agent, Controller, Policy
 from trl_crl.config import builders
+from trl_crl.config.inheritance import inherit
 from trl_crl.config.overrides import compose
 from trl_crl.config.schema import Config
 from trl_crl.config.validation import check_device, check_goals, parse, validate
@@ -21,7 +23,6 @@ from trl_crl.evaluation import evaluate
 from trl_crl.evaluation.evaluator import Row
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.files import append_rows, inside, vacated, writing
-from trl_crl.training import Clock
 from trl_crl.training.attributes import Attributes
 from trl_crl.training.signals import requeuing
 
@@ -52,6 +53,16 @@ class SavedRun:
         """A batch of the env that it trained in."""
         return builders.make_env(self.config, num_envs)
 
+    def controller(self, *, compile: bool = False) -> Controller:
+        """The agent with a memory of its own, for one loop over a single env."""
+        with closing(self.make_env()) as env:
+            return Controller(self.agent, env, builders.listed_tasks(self.config), compile=compile)
+
+    @cached_property
+    def predict(self) -> Callable[..., Any]:
+        """`predict(observation, reward)` of one `controller`."""
+        return self.controller().predict
+
 
 def train(*overrides: str) -> Result:
     """Run, resume or skip one run, as `python -m trl_crl.train` does with these arguments."""
@@ -70,7 +81,7 @@ def train_config(config: Config, *, in_sweep: bool = False) -> Result:
             log.info("%s has already finished: nothing to do.", run.path)
             run.note_other_code()
         else:
-            builders.make_trainer(config, in_sweep=in_sweep).train()
+            builders.make_trainer(config, in_sweep=in_sweep).train(partial(inherit, config))
         summary = run.summary()
         if reports:
             from trl_crl.report import write_report  # Its imports would delay the first update.
@@ -97,11 +108,12 @@ def load_run(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] =
         agent.load_weights(state["learner"]["networks"])
     except ValueError as error:
         raise RunError(f"{run.path}: {error}. Was its config.yaml edited?") from None
-    clock = Clock(builders.make_schedule(config), config.schedule.steps_per_task)
+    clock = builders.make_clock(config, builders.make_schedule(config))
     clock.load_state_dict(state["clock"])
     if not clock.finished:
-        total = clock.per_task * len(clock.schedule.order)
-        log.warning("%s is loaded unfinished, at %s %d of %d.", run.path, clock.unit, clock.position, total)
+        log.warning(
+            "%s is loaded unfinished, at %s %d of %d.", run.path, clock.unit, clock.position, clock.ends[-1]
+        )
     return SavedRun(run.path, config, agent, clock.episode)
 
 
@@ -111,7 +123,7 @@ def load_policy(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str
 
 
 def evaluate_run(
-    run: SavedRun, goals: Sequence[Sequence[float]] | int | None = None, out: Path | None = None
+    run: SavedRun, goals: Sequence[Any] | int | None = None, out: Path | None = None
 ) -> tuple[list[Row], Path]:
     """Score the run on `goals`, on that many round the circle, or on its own.
 
@@ -122,7 +134,9 @@ def evaluate_run(
     config, points = run.config, builders.schedule_of_run(run.config, run.path).goals
     if goals is not None:
         try:
-            points = rotate(config.env.goal_radius, goals, 1).goals
+            listed = builders.listed_tasks(config)
+            vectors = goals if isinstance(goals, int) else [listed.vector(goal).tolist() for goal in goals]
+            points = rotate(config.env.goal_radius, vectors, 1).goals
         except ValueError as error:
             raise ConfigError(f"{error}.") from None
     episodes, seed = config.evaluation.episodes, builders.stream_seed(config, "evaluation")

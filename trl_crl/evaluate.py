@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from trl_crl import process
 
 
@@ -13,6 +15,9 @@ def main() -> None:
     tasks = parser.add_mutually_exclusive_group()
     tasks.add_argument("--tasks", type=int, metavar="N", help="N goals spread evenly round the circle")
     tasks.add_argument("--goal", type=float, nargs="+", action="append", metavar="X", help="repeatable")
+    tasks.add_argument(
+        "--task", type=yaml.safe_load, action="append", help="a name or a {key: value}; repeatable"
+    )
     parser.add_argument("--out", type=Path, help="default: a folder under RUN_DIR/evaluations")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--allow", action="append", default=[], metavar="MODULE", help="trust its code")
@@ -24,7 +29,7 @@ def main() -> None:
         from trl_crl.evaluation.measures import mean
 
         run = load_run(options.run_dir, device=options.device, allow=options.allow)
-        rows, out = evaluate_run(run, options.goal or options.tasks, options.out)
+        rows, out = evaluate_run(run, options.goal or options.task or options.tasks, options.out)
     means: dict[str, Any] = {unit: mean([row[unit] for row in rows]) for unit in ("error", "return")}
     means["task"] = "mean"
     columns = [name for name, value in rows[0].items() if value is not None]

@@ -1,15 +1,23 @@
 # @package _global_
-# A start for an env of your own: SAC's usual settings, with one update for each env step.
+# A start for an env of your own: one update for each env step, in units that the agent finds for itself.
 env:
   name: custom
   _target_: ???
   horizon: ???
 
+schedule:
+  episodes_per_task: null
+  steps_per_task: ${trl_crl.unless:${.episodes_per_task},${trl_crl.product:100,${env.horizon}}}
+
+scaling:
+  observation: auto
+  reward: auto
+
 network:
   layer_norm: true
 
 sac:
-  gamma: 0.98
+  gamma: ${trl_crl.discount:${env.horizon}}
   tau: 0.02
 
 replay:
@@ -18,6 +26,7 @@ replay:
 
 train:
   num_envs: 4
+  warmup_steps: 1000
   updates_per_episode: null
 
 evaluation:

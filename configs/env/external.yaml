@@ -1,5 +1,5 @@
 # @package _global_
-# Any Gymnasium or TorchRL env: give env.id or env.make, then env.set_task, env.horizon and schedule.tasks.
+# Any Gymnasium or TorchRL env: give env.id (or env.make and env.horizon), env.set_task and schedule.tasks.
 defaults:
   - custom
   - _self_
@@ -8,3 +8,4 @@ env:
   name: external
   _target_: trl_crl.envs.External
   set_task: ???
+  horizon: ${trl_crl.time_limit:}

@@ -41,7 +41,7 @@ def config(*overrides):
         ("schedule.tasks=1e9", r"schedule\.tasks must be at most 10000"),
         ("exploration=openings exploration.share=2", r"exploration\.share must be between 0 and 1"),
         ("agent.encoders.dynamics.feeds=[actor]", r"agent\.encoders\.dynamics\.trained_by must be some of"),
-        ("scaling.observation=[1,2,3]", r"scaling\.observation must be one number, or 2"),
+        ("scaling.observation=[1,2,3]", r"scaling\.observation must be auto, one number, or 2"),
         ("device=cuda:64", "device=cuda:64 is not on this machine, which has: cpu"),
         ("precision=fp8", "precision=fp8: .*'auto', 'fp32' or 'bf16'"),
         ("replay.capacity=10", r"replay\.capacity=10 counts transitions, and must be at least .* 24"),

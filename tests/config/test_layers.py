@@ -180,7 +180,7 @@ def test_what_a_users_group_file_states_beats_the_table():
 
 def test_an_own_goal_env_may_give_its_radius():
     mine = config(write("mine.yaml", "env: {name: mine, _target_: my.Env, horizon: 30, goal_radius: 2}"))
-    assert (mine.env.goal_radius, mine.env.options, mine.sac.gamma) == (2, {}, 0.98)
+    assert (mine.env.goal_radius, mine.env.options, mine.sac.gamma) == (2, {}, 0.9)
 
 
 @pytest.mark.parametrize(

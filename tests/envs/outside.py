@@ -65,3 +65,18 @@ native_pendulum = PendulumEnv
 
 def unrevealing(num_envs, horizon):
     return PointReacher(num_envs, horizon=horizon)
+
+
+told = []
+
+
+def note_task(env, task):
+    told.append(task)
+    env.unwrapped.goal = sum(map(ord, str(task))) % 7 / 7
+
+
+def in_other_units(size=1.0, offset=0.0):
+    env = gymnasium.make("Pendulum-v1")
+    space = spaces.Box(-np.inf, np.inf, (3,), np.float64)
+    env = gymnasium.wrappers.TransformObservation(env, lambda seen: seen * size + offset, space)
+    return gymnasium.wrappers.TransformReward(env, lambda reward: reward * size + offset)

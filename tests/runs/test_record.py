@@ -178,7 +178,7 @@ def test_damage_is_one_line_for_every_reader(name, change, cause, run, finished)
 def test_a_run_does_not_finish_with_a_measure_that_is_no_number(run, monkeypatch):
     unfinish(run)
     summary = Assessor.summary
-    monkeypatch.setattr(Assessor, "summary", lambda self: summary(self) | {"forgetting": float("nan")})
+    monkeypatch.setattr(Assessor, "summary", lambda *given: summary(*given) | {"forgetting": float("nan")})
     with pytest.raises(RunError, match="forgetting is nan"):
         again(run)
     assert not (run / "summary.json").exists()

@@ -80,10 +80,12 @@ class Agent(nn.Module):
     def parts(self) -> dict[str, Hooks]:
         """Everything in the agent that has hooks, by its path."""
         owners = {"algorithm": self.algorithm, "conditioner": self.conditioner, **self.objectives}
-        return {
+        # The scaling comes first, so that the others see new episodes in its latest units.
+        return {"scaling": self.scaling} | {
             f"{name}.{path}".rstrip("."): part
             for name, owner in owners.items()
             for path, part in hooks_in(owner)
+            if part is not self.scaling
         }
 
     def parameter_groups(self) -> Groups:
@@ -162,6 +164,7 @@ class Agent(nn.Module):
         following = steps["next"]
         steps["action"] = windows["steps", "action"]  # The critics scale it, since they also get the actor's.
         steps["noise"], following["noise"] = noise["action"], noise["next_action"]
+        following["reward"] = self.scaling.for_critics(following["reward"], following["terminated"])
         # A time-out is not an end: only termination stops the bootstrap.
         following["done"] = following["terminated"]
         posteriors = self.conditioner.condition(windows, steps, noise)

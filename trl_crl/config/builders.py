@@ -13,11 +13,23 @@ import torch
 from torchrl.data.replay_buffers import Sampler
 from torchrl.envs import EnvBase
 
-from trl_crl.agents import Agent, Dynamics, EncodedHistory, Exploration, GivenTask, Policy, Role, Scaling
+from trl_crl.agents import (
+    Agent,
+    Dynamics,
+    EncodedHistory,
+    Exploration,
+    GivenTask,
+    Normaliser,
+    Policy,
+    RewardNormaliser,
+    Role,
+    Scaling,
+)
 from trl_crl.algorithms import Algorithm
 from trl_crl.config.parts import blaming, build, locate
 from trl_crl.config.schema import Config, Part
 from trl_crl.envs import Schedule, TaskEnv, as_task_env
+from trl_crl.envs.tasks import Tasks
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
 from trl_crl.hardware import has_fast_bf16
@@ -60,7 +72,9 @@ def make_env(config: Config, num_envs: int) -> TaskEnv:
     supplied = {"reveal_task": config.agent.sees_task, "device": config.device, "compile": config.compile}
     task_size = make_schedule(config).goals.shape[-1]
     with seeded(stream_seed(config, "envs")):
-        built = build(config.env, "env", num_envs=num_envs, task_size=task_size, **supplied)
+        built = build(
+            config.env, "env", num_envs=num_envs, task_size=task_size, listed=listed_tasks(config), **supplied
+        )
     with ExitStack() as unless_sound:
         if isinstance(built, EnvBase | gymnasium.Env):
             unless_sound.callback(built.close)
@@ -89,7 +103,25 @@ def make_scoring_env(config: Config, episodes: int) -> TaskEnv:
 
 def make_schedule(config: Config) -> Schedule:
     seed = stream_seed(config, "schedule")
-    return build(config.schedule, "schedule", goal_radius=config.env.goal_radius, seed=seed)
+    # Where the clock keeps the budget, these episodes only set how finely a drifting task moves.
+    supplied = {} if isinstance(config.schedule.episodes_per_task, int) else {"episodes_per_task": 100}
+    return build(config.schedule, "schedule", goal_radius=config.env.goal_radius, seed=seed, **supplied)
+
+
+def make_clock(config: Config, schedule: Schedule) -> Clock:
+    episodes = config.schedule.episodes_per_task
+    # A schedule of the user's own may have its own count.
+    if not (episodes or config.schedule.steps_per_task) and config.schedule.target.startswith("trl_crl."):
+        raise ConfigError("schedule needs episodes_per_task or steps_per_task.")
+    with blaming("schedule"):
+        return Clock(
+            schedule, config.schedule.steps_per_task, episodes if isinstance(episodes, list) else None
+        )
+
+
+def listed_tasks(config: Config) -> Tasks:
+    tasks = config.schedule.options.get("tasks")
+    return Tasks(tasks if isinstance(tasks, list) else ())
 
 
 def schedule_of_run(config: Config, run_dir: Path) -> Schedule:
@@ -101,7 +133,12 @@ def schedule_of_run(config: Config, run_dir: Path) -> Schedule:
 
 def task_scale(config: Config) -> float:
     """The typical size of a goal."""
-    return config.env.goal_radius or float(make_schedule(config).goals.norm(dim=-1).max()) or 1.0
+    return (
+        config.scaling.task
+        or config.env.goal_radius
+        or float(make_schedule(config).goals.norm(dim=-1).max())
+        or 1.0
+    )
 
 
 def make_exploration(config: Config, env: TaskEnv) -> Exploration:
@@ -110,8 +147,10 @@ def make_exploration(config: Config, env: TaskEnv) -> Exploration:
 
 def replay_episodes(config: Config, schedule: Schedule) -> int:
     """The most episodes that replay can come to hold, which is when each has one step."""
-    steps = config.schedule.steps_per_task
-    played = steps * len(schedule.order) + config.train.num_envs if steps else schedule.episodes
+    clock = make_clock(config, schedule)
+    played = clock.ends[-1] + config.train.num_envs * (clock.unit == "step")
+    if config.start_from.keep == "replay" and config.replay.capacity:
+        return config.replay.capacity
     return min(played, config.replay.capacity or played)
 
 
@@ -131,6 +170,8 @@ def make_buffer(config: Config, episodes: int, generator: torch.Generator) -> Ep
     )
     if buffer.is_prioritised and config.device != "cpu":
         raise ConfigError(f"replay={replay.name} keeps its priorities on the CPU, and needs device=cpu.")
+    if buffer.is_prioritised and config.start_from.keep == "replay" and not replay.capacity:
+        raise ConfigError(f"replay={replay.name} needs a replay.capacity, to take in another run's episodes.")
     return buffer
 
 
@@ -148,10 +189,20 @@ def make_roles(config: Config) -> list[Role]:
     return roles
 
 
+def make_scaling(config: Config, observations: int) -> Scaling:
+    observation, reward = config.scaling.observation, config.scaling.reward
+    if isinstance(observation, list) and len(observation) != observations:
+        raise ConfigError(f"scaling.observation must be auto, one number, or {observations} of them.")
+    return Scaling(
+        Normaliser(observations) if observation == "auto" else observation,
+        config.scaling.action,
+        RewardNormaliser(config.sac.gamma) if reward == "auto" else reward,
+        task_scale(config),
+    )
+
+
 def make_agent(config: Config, env: TaskEnv) -> Agent:
     agent, (observations, actions), roles = config.agent, sizes(env), make_roles(config)
-    if isinstance(config.scaling.observation, list) and len(config.scaling.observation) != observations:
-        raise ConfigError(f"scaling.observation must be one number, or {observations} of them.")
     conditioner: Any = partial(GivenTask, task_size=env.task_size) if agent.sees_task else None
     if roles and not agent.sees_task:
         conditioner = partial(
@@ -167,7 +218,7 @@ def make_agent(config: Config, env: TaskEnv) -> Agent:
             observations,
             actions,
             roles=roles,
-            scaling=Scaling(**dict(config.scaling), task=task_scale(config)),
+            scaling=make_scaling(config, observations),
             conditioner=conditioner,
             algorithm=lambda layout: _built(
                 Algorithm, config.algorithm, "algorithm", layout=layout, **shared
@@ -222,14 +273,12 @@ def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
 
 def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
     run, schedule = RunDirectory(config.path), schedule_of_run(config, config.path)
-    train, clock = config.train, Clock(schedule, config.schedule.steps_per_task)
+    train, clock = config.train, make_clock(config, schedule)
     # A stored run goes on in the rounds that it began with.
     as_given = clock.unit == "step" or run.began_in_format_1
-    num_envs = train.num_envs if as_given else round_size(train.num_envs, clock.per_task)
-    if num_envs < min(train.num_envs, clock.per_task):
-        log.info(
-            "Collecting %d episodes at once, so that rounds divide a task's %d.", num_envs, clock.per_task
-        )
+    num_envs = train.num_envs if as_given else round_size(train.num_envs, *clock.budgets)
+    if num_envs < min(train.num_envs, *clock.budgets):
+        log.info("Collecting %d episodes at once, so that rounds divide each task's.", num_envs)
     env, tasks = envs.enter_context(closing(make_env(config, num_envs))), len(schedule.goals)
     agent = make_agent(config, env)
     learner = make_learner(config, agent, replay_episodes(config, schedule))
@@ -257,7 +306,7 @@ def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
     monitors: list[Monitor] = []
     if config.progress:
         label = f"{run.path}: " if in_sweep else ""
-        monitors.append(Progress(len(schedule.order), clock.per_task, clock.unit, label, bar=not in_sweep))
+        monitors.append(Progress(clock.ends, clock.unit, label, bar=not in_sweep))
     if config.logger != "none":
         monitors.append(ExternalLogger(config.logger, run.path, config.plain()))
     per_step = train.updates_per_step or float(train.updates_per_episode is None)
@@ -269,6 +318,7 @@ def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
         run,
         updates_per_episode=0.0 if per_step else train.updates_per_episode or 0.0,
         updates_per_step=per_step,
+        warmup_steps=train.warmup_steps,
         monitors=monitors,
         checkpoint_seconds=config.checkpoint_seconds,
         seeds=(stream_seed(config, "envs"), stream_seed(config, "parts")),

@@ -6,7 +6,7 @@ import math
 import psutil
 import torch
 
-from trl_crl.config.builders import sizes
+from trl_crl.config.builders import make_clock, sizes
 from trl_crl.config.schema import Config
 from trl_crl.envs import Schedule, TaskEnv
 from trl_crl.errors import ConfigError
@@ -33,17 +33,15 @@ def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
     state = len(config.agent.encoders) * encoder.hidden
     weights = sum(a * b for a, b in itertools.pairwise([observations, *hidden]))
     episode = horizon * transition
-    blocks, capacity = len(schedule.order), config.replay.capacity or math.inf
+    total, capacity = make_clock(config, schedule).ends[-1], config.replay.capacity or math.inf
     budget = config.schedule.steps_per_task
-    played = budget * blocks if budget else schedule.episodes * horizon
+    played = total if budget else total * horizon
     if (
         not budget
         and 2 * FLOAT_BYTES * min(played, capacity) * transition > have
         and horizon <= LONGEST_TRIAL
     ):
-        played = schedule.episodes * int(
-            evaluate(env, None, schedule.goals[:1]).lengths
-        )  # Episodes may end early.
+        played = total * int(evaluate(env, None, schedule.goals[:1]).lengths)  # Episodes may end early.
     read = config.context * (2 * train.steps_per_sample if encoder.sliding else 1)
     floats = {
         # Growing holds the old columns beside the new for a moment.

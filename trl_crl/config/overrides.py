@@ -1,7 +1,6 @@
 """From the command's arguments to the settings of each job."""
 
 import difflib
-import math
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -10,22 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
 
-from trl_crl.config import studies
+from trl_crl.config import resolvers, studies
 from trl_crl.config.files import choosing, file_layers
 from trl_crl.config.layers import Layer, chosen, explaining, last, merged
 from trl_crl.config.library import Library, matching
 from trl_crl.errors import ConfigError
 
-setup_globals()
-OmegaConf.register_new_resolver(
-    "trl_crl.on_gpu", lambda device, yes, no: yes if "cuda" in str(device).lower() else no, replace=True
-)
-OmegaConf.register_new_resolver(
-    "trl_crl.product", lambda *factors: math.ceil(round(math.prod(factors), 6)), replace=True
-)
+resolvers.register()
 
 
 @dataclass

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import torch
 
     from trl_crl.agents import Agent
+    from trl_crl.envs.tasks import Tasks
     from trl_crl.modules import Layout
 
 # What a stored config may name without the user's leave. Nothing in these touches files or processes.
@@ -32,6 +33,7 @@ class Context(TypedDict, total=False):
     # For an env.
     num_envs: int
     task_size: int  # Entries of a task.
+    listed: "Tasks"  # Turns a task's vector back into its name or dict.
     reveal_task: bool  # True only for the oracle.
     compile: bool
     device: str

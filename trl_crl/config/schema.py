@@ -16,6 +16,8 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Network = Literal["actor", "critic", "reward", "transition"]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Budget = Count | Annotated[list[Count], Field(min_length=1)] | None
+Auto = Annotated[Literal["auto"], AnyCase]
 
 
 def about(text: str, **limits: Any) -> Any:
@@ -46,7 +48,15 @@ class EnvConfig(Part):
 
 
 class ScheduleConfig(Part):
-    steps_per_task: Count | None = about("env steps of each task, in place of episodes_per_task; or null")
+    episodes_per_task: Budget = about("episodes of each task, at least 1; or a list, with a number for each")
+    steps_per_task: Budget = about("env steps in place of those episodes, likewise; or null")
+
+
+class StartConfig(Section):
+    run: str | None = about("a run to start from, or the folder of its seeds; null starts afresh")
+    keep: Literal["weights", "replay", "progress"] = about(
+        "weights; replay, for its episodes too; or progress, to go on with the tasks added after its own"
+    )
 
 
 class OptimiserConfig(Part):
@@ -95,11 +105,12 @@ class AgentConfig(Section):
 
 
 class ScalingConfig(Section):
-    observation: Positive | list[Positive] = about(
-        "typical size of the observation, or of each of its entries"
+    observation: Positive | list[Positive] | Auto = about(
+        "typical size of the observation, or of each of its entries; auto fits a centre and size for each"
     )
     action: Positive = about("typical size of an action")
-    reward: Positive = about("typical size of a reward")
+    reward: Positive | Auto = about("typical size of a reward; auto fits a centre and size")
+    task: Positive | None = about("typical size of a task, for the oracle; null is the radius or the longest")
 
 
 class NetworkConfig(Section):
@@ -129,6 +140,7 @@ class TrainConfig(Section):
     updates_per_step: Positive | None = about(
         "updates for each env step, in place of updates_per_episode; or null"
     )
+    warmup_steps: int = about("env steps that the first updates wait for, up to a tenth of the run", ge=0)
     num_envs: Count = about(
         "most episodes collected at once; fewer if that makes them divide a task's episodes"
     )
@@ -156,6 +168,7 @@ class Config(Section):
     sac: SACConfig
     train: TrainConfig
     evaluation: EvaluationConfig
+    start_from: StartConfig
     precision: Annotated[Literal["auto", "fp32", "bf16"], AnyCase] = about("auto, fp32 or bf16")
     run_dir: str | None = about("the run's directory; null names one under runs_root after the config")
     runs_root: str = about("the folder of runs that have no run_dir")

@@ -70,7 +70,8 @@ def _check_agreement(config: Config) -> None:
         for key in ("scout_steps", "standardise"):
             if getattr(config.agent, key):
                 raise ConfigError(f"agent.{key} needs an encoder.")
-    if (budget := config.schedule.steps_per_task) is not None and budget < train.num_envs * horizon:
+    budget = config.schedule.steps_per_task
+    if budget and min(budget if isinstance(budget, list) else [budget]) < train.num_envs * horizon:
         raise ConfigError(
             f"schedule.steps_per_task={budget} must be at least one round of episodes, "
             f"train.num_envs × env.horizon = {train.num_envs * horizon}."

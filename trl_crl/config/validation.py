@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from trl_crl.config import builders
+from trl_crl.config.inheritance import check_source
 from trl_crl.config.memory import check_memory
 from trl_crl.config.parts import blaming, checked_options
 from trl_crl.config.schema import Config, parts_of
@@ -41,6 +42,7 @@ def validate(settings: Mapping[str, Any]) -> Config:
     if config.logger != "none" and importlib.util.find_spec(config.logger) is None:
         raise ConfigError(f"logger={config.logger} needs that package: pip install {config.logger}")
     check_device(config.device)
+    check_source(config)
     with closing(builders.make_env(config, 1)) as env:
         schedule = builders.make_schedule(config)
         check_memory(config, env, schedule)

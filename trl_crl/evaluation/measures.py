@@ -14,17 +14,20 @@ def continual_measures(
     """`matrix[i, task]` is a score after block `blocks[i]`, and block b trained on task `order[b]`.
 
     Forgetting is positive when scores got worse, in either unit. A measure with no data is None, as all
-    are for a matrix of nothing but NaN. Among other scores, a NaN is an error.
+    are for a matrix of nothing but NaN. Among other scores, a NaN is an error. A masked score is that of a
+    task which was added later.
     """
-    matrix = np.asarray(matrix, dtype=float)
-    has_data = not np.isnan(matrix).all()
-    if has_data and not np.isfinite(matrix).all():
-        at, task = np.argwhere(~np.isfinite(matrix))[0]
+    unknown, matrix = np.ma.getmaskarray(matrix), np.asarray(matrix, dtype=float)
+    has_data = not (np.isnan(matrix) | unknown).all()
+    if has_data and not (np.isfinite(matrix) | unknown).all():
+        at, task = np.argwhere(~np.isfinite(matrix) & ~unknown)[0]
         raise RunError(f"The {unit} of task {task} after block {blocks[at]} is {matrix[at, task]}.")
     worse = 1 if unit == "error" else -1
     last = matrix[-1]
     current = [row[order[block]] for row, block in zip(matrix, blocks, strict=True)]
-    upcoming = [row[order[block + 1]] for row, block in zip(matrix[:-1], blocks, strict=False)]
+    upcoming = [
+        matrix[cell] for at, block in enumerate(blocks[:-1]) if not unknown[cell := (at, order[block + 1])]
+    ]
     learned = {order[block]: score for block, score in zip(blocks, current, strict=True)}
     lost = [worse * (last[task] - score) for task, score in learned.items() if task != order[blocks[-1]]]
     parts: dict[str, Sequence[float] | np.ndarray] = {

@@ -18,9 +18,9 @@ UNSEEDED = (
     "generator that _set_seed seeds in TorchRL, or from self.rng in a TaskEnv. Copies must share no state"
 )
 CARRIES_STATE = (
-    "an episode depends on those before it, so a resumed or loaded run would score differently. In place of "
-    "running statistics (NormalizeObservation, NormalizeReward, VecNorm), set scaling.observation and "
-    "scaling.reward. Let reset restore all other state, and seed any generator of the env's own"
+    "an episode depends on those before it, so a resumed or loaded run would score differently. Drop running "
+    "statistics (NormalizeObservation, NormalizeReward, VecNorm): scaling.observation and scaling.reward "
+    "do their job. Let reset restore all other state, and seed any generator of the env's own"
 )
 SHARES_TASK = (
     "the envs of a batch take on each other's task. Keep the task in each env, not in a class or a module, "

@@ -64,7 +64,8 @@ class ModelReplay(Mitigation):
             inputs = steps["observation"], steps["embedding"]
             steps["action"] = agent.actor.act(steps["noise"].flip(0), *inputs).detach()
         action = steps["action"] / agent.scaling.action
-        steps["next", "reward"] = _predict(agent, "reward", steps, action, borrowed)
+        reward = _predict(agent, "reward", steps, action, borrowed)
+        steps["next", "reward"] = agent.scaling.for_critics(reward, steps["next", "terminated"])
         if self.imagine:
             change = _predict(agent, "transition", steps, action, borrowed)
             steps["next", "observation"] = steps["observation"] + change

@@ -79,7 +79,7 @@ def _training_score(run: Run, unit: str, window: int) -> pd.Series:
     smooth = run.episodes.set_index("episode")[unit].rolling(window, min_periods=1).mean()
     if run.steps_per_task and len(smooth):
         # Seeds end their episodes at different steps, so they are read at the same ones.
-        times, spacing = run.times(smooth.index), run.steps_per_task / 10
+        times, spacing = run.times(smooth.index), min(run.steps_per_task) / 10
         end = run.evaluation_times(smooth.index[-1]) if run.finished else times[-1]
         grid = np.arange(1, end // spacing + 1) * spacing
         return pd.Series(np.interp(grid, times, smooth), grid)

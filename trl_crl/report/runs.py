@@ -74,8 +74,10 @@ class Run:
         return "return" if len(self.episodes) and self.episodes["error"].isna().all() else "error"
 
     @property
-    def steps_per_task(self) -> int | None:
-        return self.settings.get("schedule.steps_per_task")
+    def steps_per_task(self) -> list[int]:
+        """The budgets, which repeat. There are none if the run counts episodes."""
+        budget = json.loads(str(self.settings.get("schedule.steps_per_task", [])))
+        return budget if isinstance(budget, list) else [budget]
 
     @property
     def time_label(self) -> str:
@@ -89,7 +91,9 @@ class Run:
 
     def evaluation_times(self, episodes: Any) -> np.ndarray:
         """The same for evaluations, less what their tasks ran over, so that seeds line up."""
-        return self.times(episodes) // (self.steps_per_task or 1) * (self.steps_per_task or 1)
+        ends = np.cumsum([0, *(self.steps_per_task or [1])])
+        laps, rest = np.divmod(self.times(episodes), ends[-1])
+        return laps * ends[-1] + ends[np.searchsorted(ends, rest, "right") - 1]
 
     @property
     def imports(self) -> dict[str, str]:
@@ -183,7 +187,13 @@ def load_run(path: Path) -> Run:
         if len(tables["episodes"]) != summary["episodes"]:
             counts = f"{len(tables['episodes'])} episodes, but summary.json has {summary['episodes']:g}"
             raise DamagedRunError(path / "episodes.csv", counts)
-        if not complete.all() or evaluation["episode"].max() != summary["episodes"]:
+        # Tasks that were added to a run have no scores from before then.
+        expected = complete.cummax() if settings.get("start_from.keep") == "progress" else True
+        if (
+            (expected & ~complete).any()
+            or not complete.iloc[-1:].all()
+            or evaluation["episode"].max() != summary["episodes"]
+        ):
             raise DamagedRunError(path / "evaluation.csv", "rows are missing")
     return Run(path, seed, settings, manifest["launches"], summary, **tables)
 

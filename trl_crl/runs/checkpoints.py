@@ -70,6 +70,10 @@ class Checkpoints:
                 stale.unlink()
         self._entries = entries
 
+    @property
+    def exist(self) -> bool:
+        return bool(self._newest_first())
+
     def check_writable(self) -> None:
         for folder in (self.folder, self._journal):
             inside(folder.parent, folder.name)

@@ -22,12 +22,14 @@ MACHINE_KEYS = (
 # Settings that a stored config may lack, with the values that their absence means.
 IMPLIED: dict[str, Any] = {
     "env": {"goal_radius": None},
-    "schedule": {"steps_per_task": None},
+    "schedule": {"episodes_per_task": None, "steps_per_task": None},
+    "scaling": {"task": None},
+    "start_from": {"run": None, "keep": "weights"},
     "agent": {"scout_steps": 0, "standardise": None, "encoder": {"sliding": False}},
     "network": {"critics": 2},
     "algorithm": {"name": "sac", "_target_": "trl_crl.algorithms.SAC"},
     "optimiser": {"name": "adam", "_target_": "trl_crl.training.optimiser.Adam", "max_norm": None},
-    "train": {"updates_per_step": None},
+    "train": {"updates_per_step": None, "warmup_steps": 0},
     "mitigation": {},
     "evaluation": {"episodes": 1},
 }

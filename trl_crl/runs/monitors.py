@@ -1,10 +1,11 @@
 """Who else hears about a run as it goes: the terminal, and TorchRL's loggers."""
 
+import bisect
 import logging
 import secrets
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +31,17 @@ class Monitor:
 
 
 class Progress(Monitor):
-    """A bar on a terminal, and elsewhere a line after each evaluation."""
+    """A bar on a terminal, and elsewhere a line after each evaluation. `ends` are those of the tasks."""
 
-    def __init__(self, tasks: int, per_task: int, counted: str, label: str = "", bar: bool = True) -> None:
-        self._tasks, self._per_task, self._counted, self._label = tasks, per_task, counted, label
+    def __init__(self, ends: Sequence[int], counted: str, label: str = "", bar: bool = True) -> None:
+        self._ends, self._counted, self._label = ends, counted, label
         self._wants_bar = bar and sys.stderr.isatty()
         self._bar: tqdm | None = None
         self._first: tuple[int, float] | None = None
         self._unit, self._score = "error", float("nan")
 
     def record(self, position: int, values: Mapping[str, float]) -> None:
-        total = self._tasks * self._per_task
+        total = self._ends[-1]
         position = min(position, total)  # The last round may run over a budget in steps.
         # Timing starts at the first record, so that compilation does not count against the speed.
         if self._first is None:
@@ -55,7 +56,7 @@ class Progress(Monitor):
         if "train/return" in values:
             self._unit = "error" if "train/error" in values else "return"
             self._score = values[f"train/{self._unit}"]
-        task = f"task {(position - 1) // self._per_task + 1}/{self._tasks}"
+        task = f"task {bisect.bisect_left(self._ends, position) + 1}/{len(self._ends)}"
         status = f"{task}, {self._unit} {self._score:.2f}"
         if self._bar is not None:
             self._bar.set_description_str(status, refresh=False)

@@ -82,16 +82,23 @@ class Assessor:
     def record_tasks(self) -> None:
         self._run.append("tasks", _by_task("goal", self._schedule.goals.tolist()))
 
-    def summary(self) -> dict[str, float | None]:
+    def summary(self, clock: Clock) -> dict[str, float | None]:
         """The measures of a finished run, from its tables."""
         schedule, tasks = self._schedule, len(self._schedule.goals)
         episodes, evaluation = self._run.table("episodes"), self._run.table("evaluation")
         summary: dict[str, float | None] = {}
+        times, rows = np.unique(
+            evaluation["env_steps" if clock.unit == "step" else "episode"], return_inverse=True
+        )
+        blocks, cells = (
+            (np.searchsorted(clock.ends, times, "right") - 1).tolist(),
+            (rows, evaluation["task"].astype(int)),
+        )
         for unit in ("error", "return"):
             summary[f"online_{unit}"] = None if np.isnan(episodes[unit]).all() else mean(episodes[unit])
-            summary |= continual_measures(
-                np.reshape(evaluation[unit], (-1, tasks)), self._blocks, schedule.order, unit
-            )
+            matrix = np.ma.masked_all((len(times), tasks))
+            matrix[cells] = evaluation[unit]
+            summary |= continual_measures(matrix, blocks, schedule.order, unit)
         summary |= dict.fromkeys(LEVELS + DRIFTS)
         if self.diagnostics:
             diagnoses = self._run.table("diagnostics")

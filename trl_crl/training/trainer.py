@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
@@ -25,13 +25,15 @@ from trl_crl.training.signals import StopRequest
 
 # Saves are spaced out to keep them under this share of the time.
 SAVING_SHARE = 0.02
+WARMUP_SHARE = 0.1  # The most of a run that goes by before its first update.
 log = logging.getLogger(__name__)
 
 
 class Trainer:
     """Alternates a round of episodes with the updates that they have earned, by their number and their steps.
 
-    `seeds` are for the envs, and for the global generators while the learner's parts run.
+    `seeds` are for the envs, and for the global generators while the learner's parts run. Updates wait
+    until there are `warmup_steps` to learn from, and then catch up.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Trainer:
         *,
         updates_per_episode: float = 0.0,
         updates_per_step: float = 0.0,
+        warmup_steps: int = 0,
         monitors: Sequence[Monitor] = (),
         checkpoint_seconds: float = 30.0,
         seeds: tuple[int, int] = (0, 1),
@@ -56,6 +59,7 @@ class Trainer:
             run,
         )
         self._ratios, self._monitors = (updates_per_episode, updates_per_step), monitors
+        self._warmup_steps = warmup_steps
         self._checkpoint_seconds, (self._env_seed, self._part_seed) = checkpoint_seconds, seeds
         self._told = [part for part in learner.parts.values() if part.sees_boundaries or part.sees_tasks]
         self._sees_tasks = any(part.sees_tasks for part in self._told)
@@ -66,13 +70,13 @@ class Trainer:
     def episode(self) -> int:
         return self.clock.episode
 
-    def train(self) -> dict[str, Any]:
+    def train(self, begin: Callable[["Trainer"], None] | None = None) -> dict[str, Any]:
         """Train to the end of the schedule, from the last checkpoint if there is one, and close the envs.
 
-        Returns the summary.
+        With no checkpoint, `begin` may first give it what another run has learned. Returns the summary.
         """
         with closing(self), StopRequest() as stop, ExitStack() as monitoring:
-            self._resume()
+            self._resume(begin)
             next_save = time.monotonic() + self._checkpoint_seconds
             for monitor in self._monitors:
                 monitoring.callback(monitor.close)
@@ -158,15 +162,14 @@ class Trainer:
         with closing(self.assessor):
             self.collector.close()
 
-    def _resume(self) -> None:
+    def _resume(self, begin: Callable[["Trainer"], None] | None) -> None:
         self.run.checkpoints.check_writable()
         if (state := self.run.checkpoints.load()) is None:
             self.run.restore_tables([])
-            self.assessor.record_tasks()
         else:
             self.run.note_other_code()
             try:
-                self._load(state)
+                self.load(state)
             except (ValueError, LookupError, RuntimeError) as error:
                 if isinstance(error, RunError):
                     raise
@@ -179,8 +182,13 @@ class Trainer:
         machine["hardware"] = describe(self.learner.generator.device)
         told = "tasks" if self._sees_tasks else "boundaries" if self._told else None
         self.run.record_launch(self.episode, machine, told)
+        if state is None:
+            if begin:
+                begin(self)
+            self.assessor.record_tasks()
 
-    def _load(self, state: Mapping[str, Any]) -> None:
+    def load(self, state: Mapping[str, Any]) -> None:
+        """Go on from a checkpoint and its journal."""
         self.clock.load_state_dict(state["clock"])
         self.updates = state["updates"]
         self.seconds.update(state["seconds"])
@@ -194,7 +202,10 @@ class Trainer:
     def _update(self) -> dict[str, float]:
         per_episode, per_step = self._ratios
         due = math.floor(self.episode * per_episode + (self.clock.steps or 0) * per_step) - self.updates
-        if due == 0:
+        if due == 0 or (
+            (self.clock.steps or 0) < self._warmup_steps
+            and self.clock.position < WARMUP_SHARE * self.clock.ends[-1]
+        ):
             return {}
         terms = self.learner.update(due)
         self.updates += due
@@ -210,7 +221,7 @@ class Trainer:
             if cause := mitigation.why_idle():
                 log.warning("%s: mitigation.%s had no effect, since %s.", self.run.path, name, cause)
         counts = {"episodes": self.episode, "env_steps": self.clock.steps, "updates": self.updates}
-        summary = {**self.assessor.summary(), **counts}
+        summary = {**self.assessor.summary(self.clock), **counts}
         self.run.write_json("timings.json", self.seconds)
         self.run.finish(summary)
         return summary
