@@ -110,6 +110,7 @@ def test_each_value_is_printed_with_its_source(tmp_path, monkeypatch, capsys):
     assert compose("printed.yaml") == compose(*arguments, "seed=4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "choice",
     [
@@ -145,8 +146,12 @@ def test_a_launcher_that_a_swept_group_chooses_is_used(group, choice, tmp_path, 
         ("seed=0,1", "Add -m"),
         ("-m hydra.launcher=slurm", "hydra/launcher=slurm"),
         ("-m hydra.launcher.partition=long", "hydra/launcher=slurm"),
-        ("-m hydra/launcher=slurm hydra.launcher.partiton=long", "Cannot set hydra.launcher.partiton"),
-        ("-m hydra/launcher=slurm threads=1,2", "must share threads"),
+        pytest.param(
+            "-m hydra/launcher=slurm hydra.launcher.partiton=long",
+            "Cannot set hydra.launcher.partiton",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("-m hydra/launcher=slurm threads=1,2", "must share threads", marks=pytest.mark.slow),
         ("--config-dir nowhere", "nowhere is not a folder"),
     ],
 )

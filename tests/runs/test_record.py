@@ -219,7 +219,16 @@ def test_links_to_files_are_replaced_and_not_written_through(run, outside, finis
     assert not [path for path in run.rglob("*") if path.is_symlink()]
 
 
-@pytest.mark.parametrize("name", ["checkpoints", "report", "report/point", "evaluations", "tensorboard"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "checkpoints",
+        "report",
+        "report/point",
+        "evaluations",
+        pytest.param("tensorboard", marks=pytest.mark.slow),
+    ],
+)
 def test_a_link_to_a_folder_outside_is_refused(name, run, outside):
     (run / "summary.json").unlink()
     shutil.rmtree(run / name, ignore_errors=True)
