@@ -23,7 +23,7 @@ from trl_crl.evaluation import evaluate
 from trl_crl.evaluation.evaluator import Row
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.runs.files import append_rows, inside, vacated, writing
-from trl_crl.training.attributes import Attributes
+from trl_crl.training.learner import restore_agent
 from trl_crl.training.signals import requeuing
 
 __all__ = ["Result", "SavedRun", "evaluate_run", "load_policy", "load_run", "train"]
@@ -102,10 +102,7 @@ def load_run(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] =
     with closing(builders.make_env(config, 1)) as env:
         agent = builders.make_agent(config, env)
     try:
-        Attributes({"agent": agent}).load_state_dict(
-            state["learner"]["attributes"], torch.device(device), False
-        )
-        agent.load_weights(state["learner"]["networks"])
+        restore_agent(agent, state["learner"], torch.device(device))
     except ValueError as error:
         raise RunError(f"{run.path}: {error}. Was its config.yaml edited?") from None
     clock = builders.make_clock(config, builders.make_schedule(config))

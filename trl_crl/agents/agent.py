@@ -16,6 +16,7 @@ from trl_crl.agents.wiring import Role, Wiring
 from trl_crl.algorithms import SAC, Algorithm
 from trl_crl.hooks import Groups, Hooks, hooks_in
 from trl_crl.modules import Actor, Layout, Posterior
+from trl_crl.modules.encoder import real_steps
 
 
 class Conditioned(NamedTuple):
@@ -173,9 +174,7 @@ class Agent(nn.Module):
     def at_steps(self, episodes: TensorDictBase, step: Tensor) -> Conditioned:
         """The transitions `step` [N, S] of episodes [N, T], with mean embeddings."""
         rows = torch.arange(len(step), device=step.device).unsqueeze(-1)
-        length = (
-            episodes["mask"].sum(-1) if "mask" in episodes else torch.full_like(rows[:, 0], episodes.shape[1])
-        )
+        length = real_steps(episodes).sum(-1)
         times = self.conditioner.times(step).minimum(length.unsqueeze(-1) - 1)
         windows = {
             "steps": episodes[rows, step].set("step", step),
@@ -188,9 +187,9 @@ class Agent(nn.Module):
     def embed(self, episodes: TensorDictBase) -> Tensor:
         """The mean embedding that the actor sees once it has read the context of episodes [B, T]."""
         first = episodes[:, : self.context]
-        mask = first.get("mask", torch.ones_like(first["next", "reward"][..., 0], dtype=torch.bool))
+        length = real_steps(first).sum(1, keepdim=True)
         posteriors = self.conditioner.posteriors(first)  # type: ignore[operator]
-        return self.wiring.route(posteriors.after(mask.sum(1, keepdim=True)).mean[:, 0], "actor")
+        return self.wiring.route(posteriors.after(length).mean[:, 0], "actor")
 
 
 def _add(terms: dict[str, Tensor], name: str, loss: Tensor | Mapping[str, Tensor] | None) -> None:

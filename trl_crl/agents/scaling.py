@@ -7,7 +7,7 @@ from tensordict import TensorDictBase
 from torch import Tensor, nn
 
 from trl_crl.hooks import Hooks
-from trl_crl.modules.encoder import TRANSITION_KEYS
+from trl_crl.modules.encoder import TRANSITION_KEYS, real_steps
 
 SETTLING_STEPS = 2000
 # No value that has been seen is scaled to more than this.
@@ -78,7 +78,7 @@ class Scaling(Hooks):
         self.action, self.reward, self.task = action, reward, task
 
     def before_storing(self, episodes: TensorDictBase) -> None:
-        real = episodes.get("mask", torch.ones(episodes.shape, dtype=torch.bool, device=episodes.device))
+        real = real_steps(episodes)
         if self.normaliser:
             self.normaliser.observe(
                 torch.cat([episodes["observation"][real], episodes["next", "observation"][:, -1]])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from trl_crl.agents.readers import Reader
-from trl_crl.modules.encoder import ALL, TRANSITION_KEYS, Posterior
+from trl_crl.modules.encoder import ALL, TRANSITION_KEYS, Posterior, real_steps
 from trl_crl.modules.state import State
 
 
@@ -34,7 +34,7 @@ class Standardiser(nn.Module):
         """Take scaled episodes [N, T] into account, by Welford's update."""
         early = episodes[:, : len(self.count)]
         values = _changes(*_parts(early))
-        real = early.get("mask", values.new_ones(early.shape)).unsqueeze(-1)
+        real = real_steps(early).unsqueeze(-1)
         self.count += real.sum(0)
         count, deviation = self.count.clamp(min=1), (values - self.mean) * real
         self.mean += deviation.sum(0) / count

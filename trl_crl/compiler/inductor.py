@@ -88,10 +88,8 @@ def workshop() -> Iterator[tuple[Path, dict[str, Any]]]:
     from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir, temporary_cache_dir
 
     # Each release of torch has its own set of options.
-    parent, options = (
-        tempfile.gettempdir(),
-        {name: _OPTIONS[name] for name in _OPTIONS.keys() & list_options()},
-    )
+    options = {name: _OPTIONS[name] for name in _OPTIONS.keys() & list_options()}
+    parent = tempfile.gettempdir()
     with tempfile.TemporaryDirectory(dir=parent if _is_plain(parent) else "/tmp") as scratch:
         if _is_plain(cache_dir()) and _is_plain(default_cache_dir()):
             yield Path(scratch), options

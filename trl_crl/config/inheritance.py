@@ -15,8 +15,8 @@ from trl_crl.replay import EpisodeStorage
 from trl_crl.runs import record
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.training import Trainer
-from trl_crl.training.attributes import Attributes
 from trl_crl.training.collector import STORED_KEYS
+from trl_crl.training.learner import restore_agent
 
 # The settings that give weights their meaning.
 MEANING = (
@@ -79,9 +79,7 @@ def inherit(config: Config, trainer: Trainer) -> None:
         if keep == "progress":
             trainer.load(_as_new(state))
             return
-        attributes = state["learner"]["attributes"]
-        Attributes({"agent": learner.agent}).load_state_dict(attributes, learner.generator.device, False)
-        learner.agent.load_weights(state["learner"]["networks"])
+        restore_agent(learner.agent, state["learner"], learner.generator.device)
     except ValueError as error:
         raise ConfigError(f"start_from.run={source.path} does not fit: {error}.") from None
     if keep == "replay":

@@ -32,9 +32,8 @@ def time_limit(_parent_: DictConfig) -> int:
     """That of the Gymnasium env which the section names."""
     name, setter = _parent_.get("id"), str(_parent_.get("set_task"))
     if name is not None and name not in gymnasium.registry:
-        with suppress(
-            ImportError, ValueError
-        ):  # It may register the env. Any fault is told when it is built.
+        # It may register the env. Any fault is told when that is built.
+        with suppress(ImportError, ValueError):
             importlib.import_module(setter.rpartition(".")[0])
     if limit := getattr(gymnasium.registry.get(name), "max_episode_steps", None):
         return limit

@@ -11,6 +11,7 @@ from torchrl.envs import ExplorationType, TransformedEnv, set_exploration_type
 
 from trl_crl.envs import TaskEnv, as_task_env
 from trl_crl.errors import ConfigError
+from trl_crl.modules.encoder import real_steps
 from trl_crl.randomness import seeded
 
 Row = dict[str, float | None]
@@ -37,7 +38,7 @@ class Scores:
     @property
     def lengths(self) -> Tensor:
         """The real steps of each episode, [N]."""
-        return _mask(self.rollout).sum(1)
+        return real_steps(self.rollout).sum(1)
 
     def _whole(self, key: str) -> Tensor:
         return torch.cat([self.rollout[key][:, :1], self.rollout["next", key]], 1)
@@ -105,12 +106,7 @@ def _evaluating(policy: object) -> Iterator[None]:
             module.training = mode
 
 
-def _mask(rollout: TensorDictBase) -> Tensor:
-    mask = rollout.get("mask", None)
-    return torch.ones(rollout.shape, dtype=torch.bool, device=rollout.device) if mask is None else mask
-
-
 def _joined(rollouts: list[TensorDictBase]) -> TensorDictBase:
     if any("mask" in rollout for rollout in rollouts):
-        rollouts = [rollout.set("mask", _mask(rollout)) for rollout in rollouts]
+        rollouts = [rollout.set("mask", real_steps(rollout)) for rollout in rollouts]
     return torch.cat(rollouts)

@@ -20,6 +20,16 @@ ALL = slice(None)
 TRANSITION_KEYS = ("observation", "action", ("next", "reward"), ("next", "observation"))
 
 
+def real_steps(episodes: TensorDictBase) -> Tensor:
+    """The "mask" [B, T] of episodes, which have one only if some ended early."""
+    mask = episodes.get("mask", None)
+    return (
+        torch.ones(episodes.shape, dtype=torch.bool, device=episodes["action"].device)
+        if mask is None
+        else mask
+    )
+
+
 class Posterior(NamedTuple):
     """A diagonal Gaussian over embeddings; without `log_std`, a point."""
 

@@ -87,17 +87,13 @@ class Assessor:
         schedule, tasks = self._schedule, len(self._schedule.goals)
         episodes, evaluation = self._run.table("episodes"), self._run.table("evaluation")
         summary: dict[str, float | None] = {}
-        times, rows = np.unique(
-            evaluation["env_steps" if clock.unit == "step" else "episode"], return_inverse=True
-        )
-        blocks, cells = (
-            (np.searchsorted(clock.ends, times, "right") - 1).tolist(),
-            (rows, evaluation["task"].astype(int)),
-        )
+        positions = evaluation["env_steps" if clock.unit == "step" else "episode"]
+        times, rows = np.unique(positions, return_inverse=True)
+        blocks = (np.searchsorted(clock.ends, times, "right") - 1).tolist()
         for unit in ("error", "return"):
             summary[f"online_{unit}"] = None if np.isnan(episodes[unit]).all() else mean(episodes[unit])
             matrix = np.ma.masked_all((len(times), tasks))
-            matrix[cells] = evaluation[unit]
+            matrix[rows, evaluation["task"].astype(int)] = evaluation[unit]
             summary |= continual_measures(matrix, blocks, schedule.order, unit)
         summary |= dict.fromkeys(LEVELS + DRIFTS)
         if self.diagnostics:

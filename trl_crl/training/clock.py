@@ -36,10 +36,8 @@ class Clock:
         self, schedule: Schedule, steps_per_task: Budget = None, episodes_per_task: Budget = None
     ) -> None:
         self.schedule, self.unit = schedule, "step" if steps_per_task else "episode"
-        budget, blocks = (
-            steps_per_task or episodes_per_task or schedule.episodes_per_task,
-            len(schedule.order),
-        )
+        budget = steps_per_task or episodes_per_task or schedule.episodes_per_task
+        blocks = len(schedule.order)
         if not isinstance(budget, int):
             places = list(schedule.places or range(blocks))
             if len(budget) != len(set(places)):

@@ -32,6 +32,12 @@ class Proposal(NamedTuple):
     errors: list[Tensor]
 
 
+def restore_agent(agent: Agent, state: Mapping[str, Any], device: torch.device) -> None:
+    """Give `agent` its share of a `Learner.state_dict`, without what only further training would need."""
+    Attributes({"agent": agent}).load_state_dict(state["attributes"], device, strict=False)
+    agent.load_weights(state["networks"])
+
+
 class Learner:
     """Trains `agent` and the parameters of its `mitigations` from `buffer`. Move them to their device first.
 
