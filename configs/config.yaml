@@ -14,6 +14,7 @@ seed: 0
 
 env:
   goal_radius: null
+  episodes_per_trial: 1
 
 agent:
   name: custom
@@ -36,6 +37,8 @@ agent:
 
 schedule:
   steps_per_task: null
+  between: null
+  held_out: 0
 
 replay:
   beta: 0.8
@@ -83,6 +86,7 @@ train:
   updates_per_episode: 5
   updates_per_step: null
   warmup_steps: 0
+  cooldown: 0.0
   num_envs: 10
 
 evaluation:

@@ -4,10 +4,12 @@ from trl_crl.envs.base import TaskEnv
 from trl_crl.envs.external import External
 from trl_crl.envs.goal import GoalEnv
 from trl_crl.envs.locomotion import Ant, HalfCheetah
+from trl_crl.envs.navigation import SemiCircle, Wind
 from trl_crl.envs.point import PointReacher
 from trl_crl.envs.reacher import MotorReacher, Reacher
 from trl_crl.envs.schedules import Schedule, cycle, drift, explicit, interleaved, rotate, shuffled
 from trl_crl.envs.transformed import Transformed, as_task_env
+from trl_crl.envs.trials import Trials
 
 __all__ = [
     "Ant",
@@ -18,8 +20,11 @@ __all__ = [
     "PointReacher",
     "Reacher",
     "Schedule",
+    "SemiCircle",
     "TaskEnv",
     "Transformed",
+    "Trials",
+    "Wind",
     "as_task_env",
     "cycle",
     "drift",

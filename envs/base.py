@@ -108,6 +108,11 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
         """The env beneath any transforms."""
         return self
 
+    @property
+    def runs_outside_code(self) -> bool:
+        """Whether a run should screen it for faults before it trains."""
+        return not self.trusted
+
     @abstractmethod
     def _restart(self, chosen: Tensor) -> Tensor:
         """Put the `chosen` [N, 1] envs at their start, and return every env's observation."""

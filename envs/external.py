@@ -93,6 +93,10 @@ class External(TaskEnv, trusted=True):
         self._observations = np.zeros((num_envs, first.observation_size))
         self._chains_seeds, self._next_seed = batched, None
 
+    @property
+    def runs_outside_code(self) -> bool:
+        return True
+
     def read_observation(self, observation: Any) -> np.ndarray:
         return self.adapters[0].observe(observation)
 

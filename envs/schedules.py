@@ -12,9 +12,7 @@ from fractions import Fraction
 import torch
 from torch import Tensor
 
-from trl_crl.envs.tasks import Listed, Tasks
-
-MOST_TASKS = 10_000
+from trl_crl.envs.tasks import MOST_TASKS, Listed, Tasks
 
 
 @dataclass(frozen=True)

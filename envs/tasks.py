@@ -3,11 +3,17 @@
 import copy
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
-Listed = Sequence[float] | Sequence[Sequence[float]] | Sequence[str] | Sequence[dict[str, Any]]
+# In this order, so that a number in quotes is still a number.
+Listed = Annotated[
+    Sequence[float] | Sequence[Sequence[float]] | Sequence[str] | Sequence[dict[str, Any]],
+    Field(union_mode="left_to_right"),
+]
+MOST_TASKS = 10_000
 
 
 class Tasks:
@@ -44,6 +50,16 @@ class Tasks:
         if self.one_hot:
             raise ValueError(f"{vector} is none of the tasks {self.named}")
         return dict(zip(self.meaning, vector, strict=True))
+
+
+def drawn(count: int, between: Sequence[Any], seed: int | Sequence[int] = 0) -> list[list[float]]:
+    """`count` tasks, uniform in the box from `between[0]` to `between[1]`. More would begin with the same."""
+    corners = [np.array(corner, float).flatten() for corner in between]
+    if len(corners) != 2 or corners[0].shape != corners[1].shape or (corners[0] > corners[1]).any():
+        raise ValueError(f"between must be the lowest task and then the highest, not {list(between)}")
+    if not 0 <= count <= MOST_TASKS:
+        raise ValueError(f"between draws 0 to {MOST_TASKS} tasks, not {count}")
+    return np.random.default_rng(seed).uniform(corners[0], corners[1], (count, len(corners[0]))).tolist()
 
 
 def _is_named(task: Any) -> bool:

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 from trl_crl import compiler
 from trl_crl.compiler import Compiled, layers, products
+from trl_crl.hardware import cpu_capabilities
 
 
 def matrix(rows, columns, transposed):
@@ -19,12 +20,24 @@ def matrix(rows, columns, transposed):
     return inner.T if transposed else inner
 
 
+needs_bf16 = pytest.mark.skipif(not cpu_capabilities().get("avx512_bf16"), reason="needs bf16 units")
+
+
 @pytest.mark.parametrize(("lanes", "registers"), [(4, 16), (4, 32), (8, 16), (16, 32)])
 @pytest.mark.parametrize("seed", range(6))
 def test_a_product_of_any_shape_equals_torchs(seed, lanes, registers):
-    draw = random.Random(seed * lanes + registers)
-    torch.manual_seed(seed)
     rows, depth = [(1, 300), (3, 128), (13, 5), (47, 129), (600, 9), (20, 400)][seed]
+    check_product(random.Random(seed * lanes + registers), rows, depth, lanes, registers, rounded=False)
+
+
+@needs_bf16
+@pytest.mark.parametrize("seed", range(16))
+def test_a_rounded_product_equals_that_of_rounded_matrices(seed):
+    rows, depth = [(2, 600), (33, 2), (47, 258), (600, 38)][seed % 4]
+    check_product(random.Random(seed), rows, depth, 16, 32, rounded=True)
+
+
+def check_product(draw, rows, depth, lanes, registers, rounded):
     columns = draw.choice([1, 3, 17, 70])
     left, right = matrix(rows, depth, draw.random() < 0.5), matrix(depth, columns, draw.random() < 0.5)
     bias = matrix(1, columns, False) if draw.random() < 0.5 else None
@@ -37,20 +50,45 @@ def test_a_product_of_any_shape_equals_torchs(seed, lanes, registers):
         None if gate is None else gate.stride(0),
     )
     module = ir.Module()
-    function = products.define(module, products.Product(rows, depth, columns, *strides), lanes, registers)
+    product = products.Product(rows, depth, columns, *strides, rounded)
+    function = products.define(module, product, lanes, registers)
     function.linkage = ""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    machine = binding.Target.from_default_triple().create_target_machine()
+    machine = binding.Target.from_default_triple().create_target_machine(
+        features=binding.get_host_cpu_features().flatten() if rounded else ""
+    )
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     result = torch.full((rows + 2, columns), 7.0)
-    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(engine.get_function_address(function.name))(
-        *(None if part is None else part.data_ptr() for part in (left, right, result[1:], bias, gate))
+    scratch = torch.full([product.scratch // 4 + 64], torch.nan)
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 6)(engine.get_function_address(function.name))(
+        *(
+            None if part is None else part.data_ptr()
+            for part in (left, right, result[1:], bias, gate, scratch)
+        )
     )
+    left, right = (left.bfloat16(), right.bfloat16()) if rounded else (left, right)
     expected = left.double() @ right.double() + (0 if bias is None else bias)
     expected = expected.relu() if rectify else expected if gate is None else expected * (gate > 0)
     assert_close(result[1:-1].double(), expected, atol=1e-4, rtol=1e-4)
-    assert (result[[0, -1]] == 7).all()
+    assert (result[[0, -1]] == 7).all() and scratch[-64:].isnan().all()
+
+
+@pytest.mark.parametrize("returned", [torch.float32, torch.bfloat16])
+def test_autocast_layers_and_their_gradients_are_close_to_eager(returned):
+    network = torch.nn.Sequential(torch.nn.Linear(5, 48), torch.nn.Tanh(), torch.nn.Linear(48, 40))
+
+    def function(values):
+        with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+            result = network(values).to(returned)
+        return [result, *torch.autograd.grad(result.float().square().mean(), list(network.parameters()))]
+
+    values = torch.randn(64, 5)
+    for ours, eager in zip(Compiled(function)(values), function(values), strict=True):
+        assert ours.dtype == eager.dtype and (ours - eager).norm() < 0.02 * eager.norm()
+    graph = compiler._trace(function, [values]).module.graph
+    rounded = sum(node.args[-1] for node in graph.nodes if node.target is layers.layer)
+    assert rounded == (3 if layers._rounds_products() and returned == torch.float32 else 0)
 
 
 def lookalikes(values, weight, rows):

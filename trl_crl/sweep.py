@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-import psutil
 import torch
 
 from trl_crl import process
@@ -18,6 +17,7 @@ from trl_crl.api import Result, train_config
 from trl_crl.config.schema import Config
 from trl_crl.config.validation import validate
 from trl_crl.errors import ConfigError, Interrupted, RunError
+from trl_crl.hardware import usable_cores
 from trl_crl.training.signals import StopRequest, requeuing
 
 # Small networks leave a GPU waiting on kernel launches, but each job's CUDA context takes memory.
@@ -54,7 +54,7 @@ def sweep(configs: Sequence[Config]) -> None:
     by_path = {config.path: config for config in configs}
     if clash := next((config.path for config in configs if by_path[config.path] != config), None):
         raise ConfigError(f"run_dir must differ between jobs, but several have {clash}.")
-    workers = configs[0].workers or max(1, _cores() // max(config.threads for config in configs))
+    workers = configs[0].workers or max(1, usable_cores() // max(config.threads for config in configs))
     jobs_per_gpu = configs[0].workers or JOBS_PER_GPU
     wanted = {device for config in configs for device in Devices.choices(config.device)}
     if "cpu" not in wanted:
@@ -118,12 +118,8 @@ def remote_job(settings: Mapping[str, Any]) -> None:
 
 def one_line(result: Result) -> str:
     unit = "return" if result.summary["online_error"] is None else "error"
-    scores = ", ".join(
-        f"{name} {result.summary[f'{name}_{unit}']:.3f}" for name in ("online", "current", "all_tasks")
-    )
+    names = [
+        name for name in ("online", "current", "all_tasks", "held_out") if f"{name}_{unit}" in result.summary
+    ]
+    scores = ", ".join(f"{name} {result.summary[f'{name}_{unit}']:.3f}" for name in names)
     return f"{result.run_dir}: {unit} {scores}" + (f"; report {result.report}" if result.report else "")
-
-
-def _cores() -> int:
-    own = psutil.Process()
-    return len(own.cpu_affinity()) if hasattr(own, "cpu_affinity") else multiprocessing.cpu_count()

@@ -91,7 +91,10 @@ def _run(jobs: list[dict[str, Any]], in_sweep: bool) -> None:
     result = train_config(configs[0])
     rows = {name: (f"{name}_error", f"{name}_return") for name in MEASURES}
     print(f"\n{'':12}{'error':>10}{'return':>10}")
-    for name, keys in (rows | {"forgetting": ("forgetting", "forgetting_return")}).items():
+    rows["forgetting"] = "forgetting", "forgetting_return"
+    if "held_out_return" in result.summary:
+        rows["held_out"] = "held_out_error", "held_out_return"
+    for name, keys in rows.items():
         cells = ("-" if result.summary[key] is None else f"{result.summary[key]:.3f}" for key in keys)
         print(f"{name:12}" + "".join(f"{cell:>10}" for cell in cells))
     print(f"\nRun:    {result.run_dir}" + (f"\nReport: {result.report}" if result.report else ""))

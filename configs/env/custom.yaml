@@ -7,7 +7,7 @@ env:
 
 schedule:
   episodes_per_task: null
-  steps_per_task: ${trl_crl.unless:${.episodes_per_task},${trl_crl.product:100,${env.horizon}}}
+  steps_per_task: ${trl_crl.unless:${.episodes_per_task},${trl_crl.product:100,${env.horizon},${env.episodes_per_trial}}}
 
 scaling:
   observation: auto
@@ -22,7 +22,7 @@ sac:
 
 replay:
   beta: 0.5
-  recent: ${trl_crl.product:${train.num_envs},${env.horizon}}
+  recent: ${trl_crl.product:${train.num_envs},${env.horizon},${env.episodes_per_trial}}
 
 train:
   num_envs: 4

@@ -153,11 +153,20 @@ def test_all_agents_but_retain_share_their_sac_and_exploration_settings(env):
 
 
 @pytest.mark.parametrize(
-    ("fast", "hidden", "chosen"), [(True, 256, "bf16"), (True, 64, "fp32"), (False, 256, "fp32")]
+    ("units", "settings", "chosen"),
+    [
+        ("avx512_bf16", "network.hidden=[64]", "bf16"),
+        ("avx512_bf16", "network.hidden=[64,48]", "fp32"),
+        ("avx512_bf16", "threads=2", "fp32"),
+        ("avx512_bf16", "compile=false", "fp32"),
+        ("avx512_bf16 amx_bf16", "network.hidden=[64]", "fp32"),
+        ("avx512_bf16 amx_bf16", "network.hidden=[256]", "bf16"),
+        ("avx2", "network.hidden=[256]", "fp32"),
+    ],
 )
-def test_auto_precision_follows_the_hardware(fast, hidden, chosen, monkeypatch):
-    monkeypatch.setattr(builders, "has_fast_bf16", lambda _: fast)
-    assert builders.precision(config(f"network.hidden=[{hidden}]")) == chosen
+def test_auto_precision_follows_the_hardware(units, settings, chosen, monkeypatch):
+    monkeypatch.setattr("trl_crl.hardware.cpu_capabilities", lambda: dict.fromkeys(units.split(), True))
+    assert builders.precision(config(settings)) == chosen
 
 
 def test_reacher_uses_mujoco_unless_it_must_stay_on_a_gpu():

@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from tests.envs.test_external import SETTINGS as SLIDER
-from tests.helpers import AGENTS, TINY, results, tiny_trainer
+from tests.helpers import AGENTS, TINY, results, tiny_config, tiny_trainer
 from trl_crl.agents import Exploration
 from trl_crl.api import evaluate_run, load_run, train
+from trl_crl.config import builders
 from trl_crl.errors import ConfigError, RunError
 from trl_crl.mitigations import Mitigation
 from trl_crl.modules import GRUEncoder
@@ -241,3 +242,16 @@ def test_plain_attributes_of_an_encoder_and_of_exploration_come_back_on_loading_
     (tmp_path / "summary.json").unlink()
     max((tmp_path / "checkpoints").iterdir()).unlink()
     assert results(train(*settings).run_dir) == whole
+
+
+def test_a_cooldown_shortens_each_step_in_proportion(tmp_path):
+    def step_at(episode, cooldown):
+        settings = f"train.cooldown={cooldown}", "train.updates_per_episode=0.06", f"run_dir={tmp_path}"
+        trainer = builders.make_trainer(tiny_config(*settings, "agent=sac"))
+        trainer.clock.episode, before = episode, trainer.learner.state["weights"].clone()
+        trainer.advance()
+        assert trainer.updates == 1
+        return (trainer.learner.state["weights"] - before).abs().max()
+
+    # Adam's first step is as long as the learning rate. Three of the 18 episodes are left.
+    assert [step_at(15, share) for share in (0, 0.1, 0.5)] == pytest.approx([3e-3, 3e-3, 1e-3], rel=1e-3)

@@ -17,7 +17,8 @@ DISCRETE_ENTROPY_SHARE = 0.5
 class SAC(Algorithm):
     """SAC, continuous or discrete, with a learned temperature and the lowest of any number of critics.
 
-    `target_entropy` defaults to minus the action's size or, if discrete, half a uniform choice's entropy.
+    `target_entropy` defaults to `entropy_per_action` times the action's size or, if discrete, to half a
+    uniform choice's entropy.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class SAC(Algorithm):
         gamma: float = 0.9,
         target_entropy: float | None = None,
         alpha_init: float = 0.1,
+        entropy_per_action: float = -1.0,
     ) -> None:
         keys, inputs, actions = layout.actor_keys, layout.actor_inputs, layout.actions
         if layout.discrete:
@@ -39,7 +41,7 @@ class SAC(Algorithm):
                 raise ValueError(f"target_entropy must be from 0 to log {actions}, not {entropy}")
         else:
             actor = make_actor(keys, inputs, actions, layout.hidden, layout.layer_norm, layout.action_scale)
-            entropy = -float(actions) if target_entropy is None else target_entropy
+            entropy = entropy_per_action * actions if target_entropy is None else target_entropy
         kind = ConditionedDiscreteSACLoss if layout.discrete else ConditionedSACLoss
         loss = kind(actor, layout.make_critics(), gamma=gamma, target_entropy=entropy, alpha_init=alpha_init)
         super().__init__(layout, actor.module[0], loss)

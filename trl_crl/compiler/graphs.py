@@ -25,6 +25,27 @@ def drop_dead_code(graph: fx.Graph) -> None:
             graph.erase_node(node)
 
 
+def widen(graph: fx.Graph) -> set[fx.Node]:
+    """Hold the CPU's bf16 values in float32, as Inductor does within a kernel. Returns their nodes.
+
+    A graph that is given such a value, returns one, changes one in place or reads its bits stays as it is.
+    """
+    narrow = [node for node in graph.nodes if node.meta.get("dtype") == torch.bfloat16]
+    for node in narrow:
+        fixed = (
+            each.op != "call_function" or writes(each) or each.target is aten.view.dtype
+            for each in (node, *node.users)
+        )
+        if any(fixed) or node.meta["device"].type != "cpu":
+            return set()
+    for node in narrow:
+        node.meta["dtype"] = torch.float32
+        node.args, node.kwargs = fx.node.map_aggregate(  # type: ignore[misc]
+            (node.args, node.kwargs), lambda value: torch.float32 if value is torch.bfloat16 else value
+        )
+    return set(narrow)
+
+
 def lift_captured_tensors(graph: fx.Graph, held: dict[str, Any]) -> list[Tensor]:
     """Make the graph take each storage that it closes over as a leading input, and return those."""
     first = next(iter(graph.nodes))

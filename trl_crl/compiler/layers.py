@@ -8,17 +8,22 @@ import torch
 from torch import Tensor, fx
 
 from trl_crl.compiler import graphs
-from trl_crl.hardware import has_fast_bf16
+from trl_crl.hardware import has_fast_bf16, has_own_bf16
 
 aten = torch.ops.aten
 # From this many multiplications on, a product is worth sharing among torch's threads.
 THREADED_PRODUCT = 1 << 22
 NARROW = 8  # Fewer columns than this leave a vector's lanes idle.
+ROUNDED_SIZE = 32  # In a product with a side below this, rounding the matrices costs more than it saves.
 _VIEWS = (aten.view.default, aten._unsafe_view.default)
 
 
-def _layer(left: Tensor, right: Tensor, bias: Tensor | None, rectify: bool, gate: Tensor | None) -> Tensor:
+def _layer(
+    left: Tensor, right: Tensor, bias: Tensor | None, rectify: bool, gate: Tensor | None, rounded: bool
+) -> Tensor:
     """A product, plus a row of `bias`, through a ReLU, and zero where `gate` is not above 0."""
+    if rounded:
+        left, right = left.bfloat16().float(), right.bfloat16().float()
     result = left @ right if bias is None else left @ right + bias
     result = result.relu() if rectify else result
     return (result if gate is None else result.masked_fill(gate <= 0, 0)).contiguous()
@@ -26,7 +31,7 @@ def _layer(left: Tensor, right: Tensor, bias: Tensor | None, rectify: bool, gate
 
 _LIBRARY = torch.library.Library("trl_crl", "DEF")
 _LIBRARY.define(
-    "layer(Tensor left, Tensor right, Tensor? bias, bool rectify, Tensor? gate) -> Tensor",
+    "layer(Tensor left, Tensor right, Tensor? bias, bool rectify, Tensor? gate, bool rounded) -> Tensor",
     tags=[torch.Tag.flexible_layout],
 )
 _LIBRARY.impl("layer", _layer, "CPU")
@@ -78,7 +83,12 @@ def _batch_norm(values: Tensor, weight: Any, bias: Any, mean: Tensor | None, *ot
 
 
 def _is_ours(tensor: Tensor) -> bool:
-    return tensor.device.type == "cpu" and tensor.dtype == torch.float32
+    widened = tensor.dtype == torch.bfloat16 and _rounds_products()
+    return tensor.device.type == "cpu" and (tensor.dtype == torch.float32 or widened)
+
+
+def _rounds_products() -> bool:
+    return has_own_bf16(torch.get_num_threads())
 
 
 # What the tracer records in place of an operation, unless the rule returns NotImplemented.
@@ -93,9 +103,12 @@ RULES: dict[Any, Any] = {
 
 def fuse(graph: fx.Graph) -> None:
     """Make each float32 product on the CPU a `layer`, which takes over what it can of the work after it."""
+    widened = graphs.widen(graph) if _rounds_products() else set()
     for node in list(graph.nodes):
         if node.target in (aten.mm.default, aten.bmm.default) and _suits(node):
-            _fuse(graph, node)
+            depth = node.args[0].meta["shape"][-1]
+            pays = depth % 2 == 0 and min(depth, *node.meta["shape"][-2:]) >= ROUNDED_SIZE
+            _fuse(graph, node, node in widened and pays)
     graphs.drop_dead_code(graph)
 
 
@@ -106,7 +119,7 @@ def _suits(product: Any) -> bool:
     return kind == (torch.float32, "cpu") and work > 0 and alone
 
 
-def _fuse(graph: fx.Graph, product: Any) -> None:
+def _fuse(graph: fx.Graph, product: Any, rounded: bool) -> None:
     shape, (left, right) = list(product.meta["shape"]), product.args
     end, bias, rectify, gate = product, None, False, None
     if shape[-2] >= NARROW and (copy := _transposed_copy(product)):
@@ -128,21 +141,22 @@ def _fuse(graph: fx.Graph, product: Any) -> None:
     with graph.inserting_before(end):
         bias = bias and graph.call_function(aten.reshape.default, (bias, [*shape[:-2], 1, shape[-1]]))
         gate = gate and graph.call_function(aten.reshape.default, (gate, shape))
-        fused = graph.call_function(layer, (left, right, bias, rectify, gate))
+        fused = graph.call_function(layer, (left, right, bias, rectify, gate, rounded))
         result = graph.call_function(aten.view.default, (fused, list(end.meta["shape"])))
     result.meta.update(end.meta)
     end.replace_all_uses_with(result)
 
 
 def _next(node: fx.Node) -> Any:
-    """Its only user, provided that nothing is changed in place before that."""
+    """Its only user, past any cast that `widen` left idle, if nothing is changed in place before that."""
     if len(node.users) != 1:
         return None
     (user,) = node.users
+    idle = user.target is aten._to_copy.default and user.meta == node.meta
     while (node := node.next) is not user:
         if graphs.writes(node):
             return None
-    return user
+    return _next(user) if idle and _next(user) else user
 
 
 def _transposed_copy(product: fx.Node) -> fx.Node | None:

@@ -5,6 +5,7 @@ on AMD. Knowing the shape, this keeps a tile of the result in registers and does
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -12,13 +13,24 @@ from llvmlite import ir
 FLOAT, INDEX, LANE, POINTER = ir.FloatType(), ir.IntType(64), ir.IntType(32), ir.PointerType()
 DEPTH = 128  # Rows of the right matrix that are packed at once, so that they stay in the first cache.
 ROWS = 384  # Rows of the left one that meet every panel in turn, so that they stay in the second.
+PADDING = 16  # Lines of a matrix that are a power of two apart would evict each other from the cache.
 Value = Any
+
+
+class _BFloat(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BFLOAT = _BFloat()
 
 
 class Product(NamedTuple):
     """[rows, depth] @ [depth, columns], with each matrix's strides. The result is contiguous.
 
     It may then add a row, go through a ReLU, and be zeroed where a gate with that row stride is not above 0.
+    If `rounded`, it rounds both matrices to bf16, which needs AVX-512's bf16 units, an even depth, and a
+    stride of 1 in the left one too.
     """
 
     rows: int
@@ -29,12 +41,18 @@ class Product(NamedTuple):
     biased: bool
     rectified: bool
     gate: int | None
+    rounded: bool = False
+
+    @property
+    def scratch(self) -> int:
+        """Enough bytes for the rounded matrices."""
+        return 4 * (self.rows + self.columns + 2 * PADDING) * (self.depth // 2 + PADDING) * self.rounded
 
 
 def define(module: ir.Module, product: Product, lanes: int, registers: int) -> ir.Function:
-    """A function of pointers to left, right, result, bias and gate. The right matrix needs a stride of 1."""
+    """A function of pointers: left, right, result, bias, gate and scratch. Right needs a stride of 1."""
     function = ir.Function(
-        module, ir.FunctionType(ir.VoidType(), [POINTER] * 5), module.get_unique_name("product")
+        module, ir.FunctionType(ir.VoidType(), [POINTER] * 6), module.get_unique_name("product")
     )
     function.linkage = "internal"
     _Writer(function, product, lanes, registers).write()
@@ -44,7 +62,12 @@ def define(module: ir.Module, product: Product, lanes: int, registers: int) -> i
 class _Writer:
     def __init__(self, function: ir.Function, product: Product, lanes: int, registers: int) -> None:
         self.code, self.product, self.lanes = ir.IRBuilder(function.append_basic_block()), product, lanes
-        self.vector = ir.VectorType(FLOAT, lanes)
+        self.vector = self.factors = ir.VectorType(FLOAT, lanes)
+        self.left, self.right, self.result, self.bias, self.gate, scratch = function.args
+        name = f"llvm.fmuladd.v{lanes}f32"
+        if product.rounded:
+            self.factors, name = ir.VectorType(BFLOAT, 2 * lanes), "llvm.x86.avx512bf16.dpbf16ps.512"
+            self.round(scratch)
         # Three quarters of the registers hold sums, and the others what is multiplied.
         self.sums, self.width = registers * 3 // 4, lanes * registers // 8
         # A few rows use the right matrix only once, and so read it where it lies.
@@ -53,9 +76,39 @@ class _Writer:
             self.width = lanes * min(8, self.sums // product.rows)
         self.panel = self.code.alloca(FLOAT, DEPTH * self.width)
         self.panel.align, self.panel.type = 64, POINTER
-        module, name = function.module, f"llvm.fmuladd.v{lanes}f32"
-        kind = ir.FunctionType(self.vector, [self.vector] * 3)
-        self.multiply_add = module.globals.get(name) or ir.Function(module, kind, name)
+        kind = ir.FunctionType(self.vector, self.operands(self.factors, self.factors, self.vector))
+        self.multiply_add = function.module.globals.get(name) or ir.Function(function.module, kind, name)
+
+    def operands(self, first: Any, second: Any, total: Any) -> list[Any]:
+        return [total, first, second] if self.product.rounded else [first, second, total]
+
+    def round(self, scratch: Value) -> None:
+        """Go on with a product of half the depth, in which each entry is a pair of bf16 numbers."""
+        rows, depth, columns, left, right = self.product[:5]
+        later = self.at(scratch, (rows + PADDING, depth // 2 + PADDING))
+        left, right = (
+            self.pair(self.left, scratch, rows, *left),
+            self.pair(self.right, later, columns, *right[::-1]),
+        )
+        self.product = self.product._replace(depth=depth // 2, left=left, right=right[::-1])
+        self.left, self.right = scratch, later
+
+    def pair(self, source: Value, target: Value, count: int, across: int, along: int) -> tuple[int, int]:
+        """Join the two halves of the depth of `count` lines. Returns the target's `across` and `along`."""
+        code, lanes, half = self.code, self.lanes, self.product.depth // 2
+        lines, length, stride = (count, half, across) if along == 1 else (half, count, along)
+        pitch = length + PADDING
+
+        def join(line: Value, start: Value, size: int) -> None:
+            halves = (
+                self.load(self.at(source, (line, stride), (start, 1), (k, along)), size) for k in (0, half)
+            )
+            rounded = (code.fptrunc(values, ir.VectorType(BFLOAT, lanes)) for values in halves)
+            pairs = self.pick(*rounded, [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)])  # type: ignore[call-arg]
+            self.store(code.bitcast(pairs, self.vector), self.at(target, (line, pitch), (start, 1)), size)
+
+        self.blocks(0, lines, 1, lambda line, _: self.blocks(0, length, lanes, partial(join, line)))
+        return (pitch, 1) if along == 1 else (1, pitch)
 
     def write(self) -> None:
         rows, depth = self.product.rows, self.product.depth
@@ -83,7 +136,7 @@ class _Writer:
     def strip(self, corner: Sequence[Value], sizes: Sequence[int], first: bool, last: bool) -> None:
         """One panel's share of the result. Both `corner` and `sizes` go by rows, depth and columns."""
         (top, step, column), (rows, depth, width), product = corner, sizes, self.product
-        left, right, result, bias, gate = self.code.function.args
+        left, right, result, bias, gate = self.left, self.right, self.result, self.bias, self.gate
         source = self.at(right, (step, product.right[0]), (column, product.right[1]))
         if self.packs:
             self.pack(source, depth, width)
@@ -163,14 +216,16 @@ class _Writer:
                 self.load(self.at(panel, (step, stride), (start, 1)), self.lanes if self.packs else size)
                 for start, size in self.parts(width)
             ]
+            packed = [code.bitcast(values, self.factors) for values in packed]
             column, pending, updated = self.at(left, (step, product.left[1])), iter(sums), []
             for row in range(height):
                 factor = code.load(
                     self.at(column, (row, product.left[0])), typ=ir.VectorType(FLOAT, 1), align=4
                 )
-                spread = self.pick(factor, factor, [0] * self.lanes)
+                spread = code.bitcast(self.pick(factor, factor, [0] * self.lanes), self.factors)
                 updated += [
-                    code.call(self.multiply_add, [spread, values, next(pending)]) for values in packed
+                    code.call(self.multiply_add, self.operands(spread, values, next(pending)))
+                    for values in packed
                 ]
             return updated
 

@@ -50,7 +50,7 @@ def build(
         program.write(number, tensor)
     program.link(path)
     plan = {
-        "arena": memory.size,
+        "arena": memory.size + program.scratch,
         "constants": [bytes(storage.tolist()).hex() for storage in memory.constants],
         "kernels": [(kernel.file, kernel.name) for kernel in kernels],
         "inputs": len(inputs),
@@ -115,6 +115,7 @@ class _Program:
         self._products: dict[Product, ir.Function] = {}
         self._features = binding.get_host_cpu_features()
         self._code: Any = None
+        self.scratch = 0  # Bytes after the arena's buffers, which each product may use.
         self.stages: list[Any] = []  # The names of functions, and the operations between them.
 
     def add(self, step: Step) -> None:
@@ -129,11 +130,11 @@ class _Program:
             pointer.type = ir.FunctionType(ir.VoidType(), types).as_pointer()
             self._code.call(pointer, values)
         elif function is layer and _suits(*arguments):
-            left, right, bias, rectify, gate = arguments
+            left, right, bias, rectify, gate, rounded = arguments
             (result,) = step.written
             for matrix in range(len(result)) if result.ndim == 3 else [...]:
                 parts = [None if part is None else part[matrix] for part in (left, right, result, bias, gate)]
-                self._multiply(parts, rectify)
+                self._multiply(parts, rectify, rounded)
         elif function in (aten.copy_.default, aten.clone.default) and _alike(
             step.written[0], source := arguments[-1]
         ):
@@ -183,10 +184,12 @@ class _Program:
         kind = ir.FunctionType(POINTER, [argument.type for argument in arguments])
         self._code.call(self._module.globals.get(name) or ir.Function(self._module, kind, name), arguments)
 
-    def _multiply(self, matrices: list[Any], rectify: bool) -> None:
+    def _multiply(self, matrices: list[Any], rectify: bool, rounded: bool) -> None:
         left, right, _, bias, gate = matrices
         sizes = *left.shape, right.shape[1], left.stride(), right.stride()
-        product = Product(*sizes, bias is not None, rectify, None if gate is None else gate.stride(0))  # type: ignore[call-arg, arg-type]
+        gate_stride, rounded = None if gate is None else gate.stride(0), rounded and 1 in left.stride()
+        product = Product(*sizes, bias is not None, rectify, gate_stride, rounded)  # type: ignore[call-arg, arg-type]
+        self.scratch = max(self.scratch, product.scratch)
         if product not in self._products:
             has = self._features.get
             vectors = (
@@ -194,7 +197,8 @@ class _Program:
             )
             self._products[product] = products.define(self._module, product, *vectors)
         addresses = [POINTER(None) if matrix is None else self.address(matrix) for matrix in matrices]
-        self._code.call(self._products[product], addresses)
+        scratch = self._shifted(self._entry(0), INDEX(self._memory.size))
+        self._code.call(self._products[product], [*addresses, scratch])
 
     def _entry(self, number: int) -> Any:
         if self._code is None:
@@ -215,7 +219,9 @@ class _Program:
         self._code = None
 
 
-def _suits(left: Tensor, right: Tensor, bias: Tensor | None, rectify: bool, gate: Tensor | None) -> bool:
+def _suits(
+    left: Tensor, right: Tensor, bias: Tensor | None, rectify: bool, gate: Tensor | None, _: bool
+) -> bool:
     """Whether `products` can read them."""
     return 1 in right.stride()[-2:] and all(part is None or part.stride(-1) == 1 for part in (bias, gate))
 

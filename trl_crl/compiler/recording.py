@@ -1,7 +1,6 @@
 """Runs Inductor's code for a graph once, and notes each call that it makes, as a CUDA graph does on a GPU."""
 
 import ctypes
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +23,7 @@ from torch.utils._pytree import tree_leaves
 
 from trl_crl.compiler import inductor
 from trl_crl.compiler.cache import MOST_FILES
+from trl_crl.hardware import usable_cores
 
 HEADER = "torch/csrc/inductor/cpp_prefix.h"
 # Inductor would work these out again wherever they are read, such as for each entry of a normalised row.
@@ -107,7 +107,7 @@ class _Recorder(TorchDispatchMode):
 def record(graph: fx.GraphModule, inputs: list[Tensor], path: Path) -> tuple[list[Step], list[Tensor]]:
     """The steps from `inputs`, which they may change, to the outputs. Libraries are put beside `path`."""
     recorder = _Recorder()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     with inductor.workshop() as (_, options), ThreadPoolExecutor(cores) as pool:
 
         def compiled(source: str) -> str:

@@ -26,13 +26,14 @@ from trl_crl.agents import (
     Scaling,
 )
 from trl_crl.algorithms import Algorithm
+from trl_crl.compiler import can_compile
 from trl_crl.config.parts import blaming, build, locate
 from trl_crl.config.schema import Config, Part
-from trl_crl.envs import Schedule, TaskEnv, as_task_env
-from trl_crl.envs.tasks import Tasks
+from trl_crl.envs import Schedule, TaskEnv, Trials, as_task_env
+from trl_crl.envs.tasks import Tasks, drawn
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
-from trl_crl.hardware import has_fast_bf16
+from trl_crl.hardware import has_fast_bf16, has_own_bf16
 from trl_crl.mitigations import Mitigation
 from trl_crl.randomness import seeded
 from trl_crl.replay import EpisodeBuffer, EpisodeStorage
@@ -42,8 +43,8 @@ from trl_crl.training import Clock, EpisodeCollector, Learner, Optimiser, Traine
 from trl_crl.training.assessor import Assessor
 from trl_crl.training.clock import round_size
 
-# Below this width, casts and a library's fixed costs outweigh what bf16 saves over our own products.
-BF16_MIN_WIDTH = 256
+# The widths from which bf16 saves more than it costs: in our own products, and in oneDNN's.
+OWN_BF16_WIDTH, LIBRARY_BF16_WIDTH = 64, 256
 # The most simulators that an evaluation keeps of an env that is not natively batched.
 MOST_COPIES = 32
 STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation", "envs", "evaluation", "parts")
@@ -63,8 +64,13 @@ def precision(config: Config) -> Literal["fp32", "bf16"]:
     if config.precision != "auto":
         return config.precision
     device = torch.device(config.device)
+    least = (
+        OWN_BF16_WIDTH
+        if config.compile and has_own_bf16(config.threads) and can_compile()
+        else LIBRARY_BF16_WIDTH
+    )
     # On a GPU, networks of this size wait on kernel launches, and casts add more of those.
-    pays = device.type == "cpu" and has_fast_bf16(device) and min(config.network.hidden) >= BF16_MIN_WIDTH
+    pays = device.type == "cpu" and has_fast_bf16(device) and min(config.network.hidden) >= least
     return "bf16" if pays else "fp32"
 
 
@@ -88,7 +94,7 @@ def make_env(config: Config, num_envs: int) -> TaskEnv:
         if env.device.type != torch.device(config.device).type:
             env.to(config.device)
         unless_sound.pop_all()
-    return env
+    return env if (episodes := config.env.episodes_per_trial) == 1 else Trials(env, episodes)
 
 
 def make_scoring_env(config: Config, episodes: int) -> TaskEnv:
@@ -102,10 +108,29 @@ def make_scoring_env(config: Config, episodes: int) -> TaskEnv:
 
 
 def make_schedule(config: Config) -> Schedule:
-    seed = stream_seed(config, "schedule")
+    section, seed = config.schedule, stream_seed(config, "schedule")
     # Where the clock keeps the budget, these episodes only set how finely a drifting task moves.
-    supplied = {} if isinstance(config.schedule.episodes_per_task, int) else {"episodes_per_task": 100}
-    return build(config.schedule, "schedule", goal_radius=config.env.goal_radius, seed=seed, **supplied)
+    supplied: dict[str, Any] = (
+        {} if isinstance(section.episodes_per_task, int) else {"episodes_per_task": 100}
+    )
+    tasks, listed = section.options.get("tasks"), listed_tasks(config)
+    with blaming("schedule"):
+        if section.between and isinstance(tasks, int):
+            supplied["tasks"] = drawn(tasks, section.between, [seed, 0])
+        elif section.held_out and listed.named and isinstance(tasks, list):
+            # A one-hot task has an entry for each held-out one too.
+            supplied["tasks"] = [listed.vector(task).tolist() for task in tasks]
+    return build(section, "schedule", goal_radius=config.env.goal_radius, seed=seed, **supplied)
+
+
+def held_out_goals(config: Config) -> list[torch.Tensor]:
+    tasks, between = config.schedule.held_out, config.schedule.between
+    if tasks and isinstance(tasks, int) and not between:
+        raise ConfigError(f"schedule.held_out={tasks} must be a list of tasks, or needs schedule.between.")
+    with blaming("schedule"):
+        if isinstance(tasks, int):
+            tasks = drawn(tasks, between, [stream_seed(config, "schedule"), 1]) if between else []
+        return [torch.from_numpy(listed_tasks(config).vector(task)) for task in tasks]
 
 
 def make_clock(config: Config, schedule: Schedule) -> Clock:
@@ -120,8 +145,8 @@ def make_clock(config: Config, schedule: Schedule) -> Clock:
 
 
 def listed_tasks(config: Config) -> Tasks:
-    tasks = config.schedule.options.get("tasks")
-    return Tasks(tasks if isinstance(tasks, list) else ())
+    groups: list[Any] = [config.schedule.options.get("tasks"), config.schedule.held_out]
+    return Tasks([task for group in groups if isinstance(group, list) for task in group])
 
 
 def schedule_of_run(config: Config, run_dir: Path) -> Schedule:
@@ -155,7 +180,7 @@ def replay_episodes(config: Config, schedule: Schedule) -> int:
 
 
 def make_buffer(config: Config, episodes: int, generator: torch.Generator) -> EpisodeBuffer:
-    replay, horizon = config.replay, config.env.horizon
+    replay, horizon = config.replay, config.horizon
 
     def sampler(beta: float) -> Sampler:
         return build(replay, "replay", beta=beta, horizon=horizon, items=episodes)
@@ -290,7 +315,13 @@ def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
         probing_env = envs.enter_context(closing(make_scoring_env(config, tasks * episodes)))
         seed = stream_seed(config, "diagnostics")
         diagnostics = Diagnostics(
-            agent, probing_env, schedule.goals, seed, evaluation.drift_episodes, episodes
+            agent,
+            probing_env,
+            schedule.goals,
+            seed,
+            evaluation.drift_episodes,
+            episodes,
+            compile=config.compile,
         )
     assessor = Assessor(
         Policy(agent, compile=config.compile),
@@ -301,6 +332,7 @@ def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
         evaluation.every,
         stream_seed(config, "evaluation"),
         evaluation.episodes,
+        held_out_goals(config),
     )
 
     monitors: list[Monitor] = []
@@ -319,6 +351,7 @@ def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
         updates_per_episode=0.0 if per_step else train.updates_per_episode or 0.0,
         updates_per_step=per_step,
         warmup_steps=train.warmup_steps,
+        cooldown=train.cooldown,
         monitors=monitors,
         checkpoint_seconds=config.checkpoint_seconds,
         seeds=(stream_seed(config, "envs"), stream_seed(config, "parts")),

@@ -26,6 +26,7 @@ MEANING = (
     "agent.scout_steps",
     "agent.standardise",
     "algorithm._target_",
+    "env.episodes_per_trial",
     "network",
     "scaling",
 )
@@ -83,7 +84,7 @@ def inherit(config: Config, trainer: Trainer) -> None:
     except ValueError as error:
         raise ConfigError(f"start_from.run={source.path} does not fit: {error}.") from None
     if keep == "replay":
-        stored = EpisodeStorage(config.env.horizon, device=config.device)
+        stored = EpisodeStorage(config.horizon, device=config.device)
         stored.restore(state["journal"]["episodes"], state["replay"]["index"])
         for slots in torch.from_numpy(stored.order).split(EPISODES_AT_ONCE):
             episodes = stored.get(slots).select(*STORED_KEYS, strict=False)

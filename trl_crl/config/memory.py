@@ -12,7 +12,7 @@ from trl_crl.envs import Schedule, TaskEnv
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import evaluate
 
-FLOAT_BYTES, LONGEST_TRIAL = 4, 10_000
+FLOAT_BYTES, LONGEST_SAMPLE = 4, 10_000
 
 
 def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
@@ -25,7 +25,7 @@ def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
     observations, actions = sizes(env)
     transition = 2 * observations + actions + 1
     horizon, hidden, train, encoder = (
-        config.env.horizon,
+        config.horizon,
         config.network.hidden,
         config.train,
         config.agent.encoder,
@@ -39,7 +39,7 @@ def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
     if (
         not budget
         and 2 * FLOAT_BYTES * min(played, capacity) * transition > have
-        and horizon <= LONGEST_TRIAL
+        and horizon <= LONGEST_SAMPLE
     ):
         played = total * int(evaluate(env, None, schedule.goals[:1]).lengths)  # Episodes may end early.
     read = config.context * (2 * train.steps_per_sample if encoder.sliding else 1)

@@ -17,6 +17,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Network = Literal["actor", "critic", "reward", "transition"]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Budget = Count | Annotated[list[Count], Field(min_length=1)] | None
+TaskList = Annotated[
+    list[float] | list[list[float]] | list[str] | list[dict[str, Any]], Field(union_mode="left_to_right")
+]
 Auto = Annotated[Literal["auto"], AnyCase]
 
 
@@ -42,6 +45,9 @@ class Part(Section):
 
 class EnvConfig(Part):
     horizon: Count = about("most steps in an episode")
+    episodes_per_trial: Count = about(
+        "episodes in a row that share a task and the agent's memory, and are counted and scored as one"
+    )
     goal_radius: Positive | None = about(
         "radius of the circle of goals, in the env's units; without one, schedule.tasks lists them"
     )
@@ -50,6 +56,12 @@ class EnvConfig(Part):
 class ScheduleConfig(Part):
     episodes_per_task: Budget = about("episodes of each task, at least 1; or a list, with a number for each")
     steps_per_task: Budget = about("env steps in place of those episodes, likewise; or null")
+    between: list[float] | list[list[float]] | None = about(
+        "the lowest and the highest task, such as [0,3]; a count of tasks is drawn at random between them"
+    )
+    held_out: Annotated[int, Field(ge=0)] | TaskList = about(
+        "tasks that are evaluated but never trained on: a list, or how many more to draw"
+    )
 
 
 class StartConfig(Section):
@@ -127,7 +139,7 @@ class SACConfig(Section):
     lr: Positive = about("the learning rate, above 0")
     alpha_init: Positive = about("the first temperature, above 0")
     target_entropy: float | None = about(
-        "in nats; null is minus the action's size, or half of log(choices) if discrete"
+        "in nats; null is algorithm.entropy_per_action for each action, or half of log(choices) if discrete"
     )
 
 
@@ -141,6 +153,9 @@ class TrainConfig(Section):
         "updates for each env step, in place of updates_per_episode; or null"
     )
     warmup_steps: int = about("env steps that the first updates wait for, up to a tenth of the run", ge=0)
+    cooldown: Share = about(
+        "the last share of the run, 0 to 1, in which the learning rates fall steadily to 0"
+    )
     num_envs: Count = about(
         "most episodes collected at once; fewer if that makes them divide a task's episodes"
     )
@@ -187,8 +202,13 @@ class Config(Section):
         return self.model_dump(mode="json", by_alias=True)
 
     @property
+    def horizon(self) -> int:
+        """The most steps for which an agent keeps its memory."""
+        return self.env.horizon * self.env.episodes_per_trial
+
+    @property
     def context(self) -> int:
-        return self.agent.encoder.context or self.env.horizon
+        return self.agent.encoder.context or self.horizon
 
     @property
     def path(self) -> Path:

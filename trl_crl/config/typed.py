@@ -49,7 +49,8 @@ def unknown_key(key: str, known: Iterable[str]) -> ConfigError:
 
 
 def _check_agreement(config: Config) -> None:
-    horizon, train, capacity = config.env.horizon, config.train, config.replay.capacity
+    horizon, train, capacity = config.horizon, config.train, config.replay.capacity
+    longest = "env.horizon" + " × env.episodes_per_trial" * (config.env.episodes_per_trial > 1)
     if config.agent.encoders:
         limited = {
             "agent.encoder.context": config.context,
@@ -58,9 +59,7 @@ def _check_agreement(config: Config) -> None:
         }
         for key, steps in limited.items():
             if steps > horizon:
-                raise ConfigError(
-                    f"{key}={steps} is past the horizon: it accepts 1 to env.horizon={horizon}."
-                )
+                raise ConfigError(f"{key}={steps} is past the horizon: it accepts 1 to {longest}={horizon}.")
         if train.batch_size % train.steps_per_sample:
             raise ConfigError(
                 f"train.batch_size={train.batch_size} must be a multiple of "
@@ -74,12 +73,12 @@ def _check_agreement(config: Config) -> None:
     if budget and min(budget if isinstance(budget, list) else [budget]) < train.num_envs * horizon:
         raise ConfigError(
             f"schedule.steps_per_task={budget} must be at least one round of episodes, "
-            f"train.num_envs × env.horizon = {train.num_envs * horizon}."
+            f"train.num_envs × {longest} = {train.num_envs * horizon}."
         )
     if config.replay.storage == "memmap" and config.device != "cpu":
         raise ConfigError(f"replay.storage=memmap needs device=cpu; on {config.device} it accepts memory.")
     if capacity is not None and capacity < (least := train.num_envs * horizon):
         raise ConfigError(
             f"replay.capacity={capacity} counts transitions, and must be at least "
-            f"train.num_envs × env.horizon = {least}."
+            f"train.num_envs × {longest} = {least}."
         )

@@ -6,7 +6,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
@@ -18,12 +18,12 @@ from trl_crl.config.memory import check_memory
 from trl_crl.config.parts import blaming, checked_options
 from trl_crl.config.schema import Config, parts_of
 from trl_crl.config.typed import typed
-from trl_crl.envs import External, GoalEnv, TaskEnv
+from trl_crl.envs import GoalEnv, TaskEnv
 from trl_crl.errors import ConfigError
-from trl_crl.evaluation.trial import try_env
+from trl_crl.evaluation.screening import screen_env
 
 log = logging.getLogger(__name__)
-# The doubt, or None, that each env which passed its trial left. A sweep's jobs mostly share one env.
+# The doubt, or None, that each env which passed its screening left. A sweep's jobs mostly share one env.
 _tried: dict[tuple[Any, ...], str | None] = {}
 
 
@@ -47,17 +47,20 @@ def validate(settings: Mapping[str, Any]) -> Config:
         schedule = builders.make_schedule(config)
         check_memory(config, env, schedule)
         check_goals(env, schedule.goals, "schedule.tasks: ")
+        check_goals(env, held_out := builders.held_out_goals(config), "schedule.held_out: ")
+        if seen := [goal.tolist() for goal in held_out if (schedule.goals == goal).all(-1).any()]:
+            raise ConfigError(f"schedule.held_out: goal {seen[0]} is also one of schedule.tasks.")
         with blaming("env"):
             env.reset()
         # Constructors know their own limits.
         builders.make_exploration(config, env)
         builders.make_learner(config, builders.make_agent(config, env), 1)
-    if isinstance(env, External) or not env.trusted:
-        _try_once(config, schedule.goals)
+    if env.runs_outside_code:
+        _screen_once(config, schedule.goals)
     return config
 
 
-def _try_once(config: Config, goals: torch.Tensor) -> None:
+def _screen_once(config: Config, goals: torch.Tensor) -> None:
     settings = config.plain()["env"]
     # In a notebook, a name can come to mean new code.
     paths = (value.rpartition(".") for value in settings.values() if isinstance(value, str))
@@ -67,12 +70,12 @@ def _try_once(config: Config, goals: torch.Tensor) -> None:
         *(each for each in code if isinstance(each, Hashable)),
     )
     if key not in _tried:
-        _tried[key] = try_env(functools.partial(builders.make_env, config), goals)
+        _tried[key] = screen_env(functools.partial(builders.make_env, config), goals)
     if doubt := _tried[key]:
         log.warning(doubt)
 
 
-def check_goals(env: TaskEnv, goals: torch.Tensor, source: str = "") -> None:
+def check_goals(env: TaskEnv, goals: Iterable[torch.Tensor], source: str = "") -> None:
     base = env.untransformed
     for goal in goals:
         subject = f"{source}goal {goal.tolist()}"

@@ -53,10 +53,11 @@ class Diagnostics:
         seed: int,
         drift_episodes: int = 200,
         episodes: int | None = None,
+        compile: bool = False,
     ) -> None:
         self._agent, self._env, self._goals, self._seed, self._gap = agent, env, goals, seed, drift_episodes
         self._generator = torch.Generator(env.device)
-        self._policy = Policy(agent, generator=self._generator)
+        self._policy = Policy(agent, generator=self._generator, compile=compile)
         self._fixed: dict[str, Any] = {}
         self._history: dict[int, tuple[Tensor, Tensor]] = {}
         self._episodes, self._closing = episodes, ExitStack()

@@ -9,9 +9,9 @@ from tensordict import TensorDictBase
 from tensordict.nn import InteractionType, TensorDictModuleBase
 from torch import Tensor, nn
 from torch.distributions import Distribution, constraints
-from torch.nn.functional import softplus
 from torchrl.modules import ProbabilisticActor
 
+from trl_crl.modules.maths import log_add_exp
 from trl_crl.modules.mlp import make_mlp
 
 LOG_STD_RANGE = (-7.0, 1.0)
@@ -46,7 +46,7 @@ class SquashedGaussian(Distribution):
             edge = 1 - torch.finfo(value.dtype).eps
             unsquashed = value.clamp(-edge, edge).atanh()
             noise = (unsquashed - self.loc) / self.log_std.exp()
-        log_slope = 2 * (math.log(2) - unsquashed - softplus(-2 * unsquashed))
+        log_slope = 2 * (math.log(2) - log_add_exp(unsquashed, -unsquashed))
         return (-0.5 * noise * noise - self.log_std - 0.5 * math.log(2 * math.pi) - log_slope).sum(-1)
 
 

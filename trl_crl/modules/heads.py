@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tensordict import TensorDictBase
 from tensordict.nn import TensorDictModuleBase
-from torch.nn.functional import softplus
 
+from trl_crl.modules.maths import log_add_exp
 from trl_crl.modules.mlp import make_mlp
 
 
@@ -34,5 +34,5 @@ class GaussianHead(TensorDictModuleBase):
     def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
         inputs = [tensordict[key] for key in self.in_keys]
         mean, spread = self.mlp(*inputs).to(inputs[0].dtype).chunk(2, -1)
-        log_std = self.min_log_std + softplus(spread - self.min_log_std)
+        log_std = log_add_exp(spread, self.min_log_std)
         return tensordict.set(self.out_keys[0], mean).set(self.out_keys[1], log_std)

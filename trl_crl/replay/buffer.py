@@ -16,6 +16,9 @@ from torchrl.data.replay_buffers import RoundRobinWriter, Sampler, TensorDictRep
 from trl_crl.replay.mixture import MixtureSampler, draw, takes_priorities, uniform
 from trl_crl.replay.storage import EpisodeStorage, EpisodeWriter, rows, shelf_of, uneven_shelf
 
+_ENDS = ("next", "done"), ("next", "terminated")
+_FLAGS = "mask", "step_count", "is_init", *_ENDS
+
 
 class EpisodeBuffer(TensorDictReplayBuffer):
     """Stores episodes [N, T]; an entry "mask" [N, T] marks the real steps of those that ended early.
@@ -45,16 +48,21 @@ class EpisodeBuffer(TensorDictReplayBuffer):
         if episodes.ndim != 2:
             raise ValueError(f"episodes must have a batch size [N, T], not {list(episodes.batch_size)}")
         episodes = episodes.copy()
-        if "mask" not in episodes:
+        entries = dict(episodes.items(True, True))
+        if "mask" not in entries:
             whole = torch.ones(episodes.batch_size, dtype=torch.bool, device=episodes.device)
-            episodes["mask"] = episodes.get(("collector", "mask"), whole)
-        episodes.names = None
-        _check_one_episode_a_row(episodes)
+            episodes["mask"] = entries["mask"] = entries.get(("collector", "mask"), whole)
+        if any(episodes.names):
+            episodes.names = None
+        _check_one_episode_a_row(entries)
         index = super().extend(episodes, **options)
         for sampler in self.loss_samplers.values():
             sampler.mark_update(index, storage=self.storage)
             sampler.extend(index)
         return index
+
+    def _set_index_in_td(self, tensordict: TensorDictBase, index: Any) -> None:
+        """TorchRL's would only label the copy that `extend` makes."""
 
     def sample_windows(
         self,
@@ -198,14 +206,16 @@ def _unchanged(episodes: TensorDictBase) -> TensorDictBase:
     return episodes
 
 
-def _check_one_episode_a_row(episodes: TensorDictBase) -> None:
-    mask = episodes["mask"]
+def _check_one_episode_a_row(entries: Mapping[Any, Tensor]) -> None:
+    # NumPy checks small arrays in a fraction of torch's time.
+    flags = {key: entries[key].cpu().numpy() for key in _FLAGS if key in entries}
+    mask = flags["mask"]
     if not mask[:, 0].all() or (mask[:, 1:] > mask[:, :-1]).any():
         raise ValueError('"mask" must mark each episode\'s first steps, and at least one')
-    ends = (episodes.get(("next", key), None) for key in ("done", "terminated"))
-    goes_on = any((end.reshape(mask.shape)[:, :-1] & mask[:, 1:]).any() for end in ends if end is not None)
-    starts_late = "step_count" in episodes and episodes["step_count"][:, 0].any()
-    if goes_on or starts_late or ("is_init" in episodes and not episodes["is_init"][:, 0].all()):
+    ends = (flags[key].reshape(mask.shape) for key in _ENDS if key in flags)
+    goes_on = any((end[:, :-1] & mask[:, 1:]).any() for end in ends)
+    starts_late = "step_count" in flags and flags["step_count"][:, 0].any()
+    if goes_on or starts_late or ("is_init" in flags and not flags["is_init"][:, 0].all()):
         fault = "spans a reset" if goes_on else "starts in mid-episode"
         raise ValueError(
             f"each row must be one episode from its start, and here one {fault}. "

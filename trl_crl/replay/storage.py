@@ -81,7 +81,7 @@ class EpisodeStorage(Storage):
 
     def _empty(self) -> None:
         self._columns: dict[Any, Tensor] = {}
-        self._starts, self.lengths, self.order = np.zeros((3, 0), np.int64)
+        self._starts, self.lengths, self.order = (np.zeros(0, np.int64) for _ in range(3))
         self._free: list[int] = []
         self.transitions = self._end = 0
         # What `changes` has yet to give, and how many transitions it has given since it gave them all.
@@ -113,9 +113,14 @@ class EpisodeStorage(Storage):
         slots = np.atleast_1d(self._slots(cursor))
         columns = dict((data if data.ndim == 2 else data.unsqueeze(0)).items(True, True))
         mask = columns.pop("mask")
-        real = mask.flatten().nonzero()[:, 0]
-        transitions = {key: rows(column.flatten(0, 1), real) for key, column in columns.items()}
-        self._write(slots, mask.sum(1).cpu().numpy(), transitions)
+        lengths, transitions = (
+            mask.cpu().numpy().sum(1),
+            {key: part.flatten(0, 1) for key, part in columns.items()},
+        )
+        if lengths.sum() < mask.numel():
+            real = mask.flatten().nonzero()[:, 0]
+            transitions = {key: rows(column, real) for key, column in transitions.items()}
+        self._write(slots, lengths, transitions)
 
     def vacancies(self, count: int) -> list[int]:
         """The slots that the next `count` new episodes should take."""
@@ -125,7 +130,8 @@ class EpisodeStorage(Storage):
     def remove(self, slots: Sequence[int] | np.ndarray) -> None:
         self.transitions -= int(self.lengths[slots].sum())
         self.lengths[slots] = 0
-        self.order = self.order[self.lengths[self.order] > 0]
+        oldest = np.array_equal(slots, self.order[: len(slots)])
+        self.order = self.order[len(slots) :] if oldest else self.order[self.lengths[self.order] > 0]
         self._free += map(int, slots)
 
     def mark_changed(self, slots: Tensor) -> None:
@@ -210,7 +216,7 @@ class EpisodeStorage(Storage):
         if not self._columns or self._end + count > len(next(iter(self._columns.values()))):
             self._compact(transitions, count)
         for key, values in transitions.items():
-            self._columns[key][self._end : self._end + count] = values.detach()
+            self._columns[key].narrow(0, self._end, count).copy_(values.detach())
 
         self._grow(int(slots.max()) + 1)
         taken = set(slots.tolist())
@@ -247,7 +253,11 @@ class EpisodeWriter(RoundRobinWriter):
 
     def extend(self, data: TensorDictBase) -> Tensor:
         storage = self._storage
-        if (excess := storage.transitions + int(data["mask"].sum()) - storage.max_size) > 0:
+        if (
+            excess := storage.transitions
+            + np.count_nonzero(data.get("mask").cpu().numpy())
+            - storage.max_size
+        ) > 0:
             oldest = storage.order[:excess]
             storage.remove(oldest[storage.lengths[oldest].cumsum() <= excess])
-        return self.write_at(torch.tensor(storage.vacancies(len(data))), data)
+        return self.write_at(torch.from_numpy(np.array(storage.vacancies(len(data)), np.int64)), data)

@@ -29,8 +29,9 @@ DIAGNOSTICS = [
     "embedding_drift_fixed",
     "probe_error",
 ]
-FAMILIES = {"Errors": ERRORS, "Returns": RETURNS, "Embeddings": DIAGNOSTICS}
-MEASURES = ERRORS + RETURNS + DIAGNOSTICS
+HELD_OUT = ["held_out_error", "held_out_return"]
+FAMILIES = {"Errors": ERRORS, "Returns": RETURNS, "Held-out tasks": HELD_OUT, "Embeddings": DIAGNOSTICS}
+MEASURES = ERRORS + RETURNS + DIAGNOSTICS + HELD_OUT
 
 
 class Estimate(NamedTuple):

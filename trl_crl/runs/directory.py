@@ -20,7 +20,16 @@ from trl_crl.runs.format import FORMAT
 from trl_crl.runs.imports import Imports
 from trl_crl.runs.provenance import code_fingerprint, versions
 
-TABLES = ("tasks", "episodes", "losses", "evaluation", "diagnostics", "embeddings", "trajectories")
+TABLES = (
+    "tasks",
+    "episodes",
+    "losses",
+    "evaluation",
+    "held_out",
+    "diagnostics",
+    "embeddings",
+    "trajectories",
+)
 log = logging.getLogger(__name__)
 
 

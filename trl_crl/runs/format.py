@@ -21,15 +21,15 @@ MACHINE_KEYS = (
 
 # Settings that a stored config may lack, with the values that their absence means.
 IMPLIED: dict[str, Any] = {
-    "env": {"goal_radius": None},
-    "schedule": {"episodes_per_task": None, "steps_per_task": None},
+    "env": {"goal_radius": None, "episodes_per_trial": 1},
+    "schedule": {"episodes_per_task": None, "steps_per_task": None, "between": None, "held_out": 0},
     "scaling": {"task": None},
     "start_from": {"run": None, "keep": "weights"},
     "agent": {"scout_steps": 0, "standardise": None, "encoder": {"sliding": False}},
     "network": {"critics": 2},
     "algorithm": {"name": "sac", "_target_": "trl_crl.algorithms.SAC"},
     "optimiser": {"name": "adam", "_target_": "trl_crl.training.optimiser.Adam", "max_norm": None},
-    "train": {"updates_per_step": None, "warmup_steps": 0},
+    "train": {"updates_per_step": None, "warmup_steps": 0, "cooldown": 0.0},
     "mitigation": {},
     "evaluation": {"episodes": 1},
 }

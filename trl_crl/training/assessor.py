@@ -1,13 +1,17 @@
 """Evaluates an agent as it trains, and writes the results to its run directory."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from trl_crl.agents import Policy
 from trl_crl.envs import GoalEnv, Schedule, TaskEnv
 from trl_crl.evaluation import Diagnostics, continual_measures, evaluate
 from trl_crl.evaluation.diagnostics import DRIFTS, LEVELS
+from trl_crl.evaluation.evaluator import Row, Scores
 from trl_crl.evaluation.measures import mean
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.training.clock import Clock
@@ -16,7 +20,8 @@ from trl_crl.training.clock import Clock
 class Assessor:
     """Evaluates after every `every` tasks and after the last.
 
-    It plays `episodes` of each task, or else gives each an equal share of `env`.
+    It plays `episodes` of each task, or else gives each an equal share of `env`. The `held_out` goals,
+    on which nothing trains, have a table and measures of their own.
     """
 
     def __init__(
@@ -29,9 +34,10 @@ class Assessor:
         every: int = 1,
         seed: int = 0,
         episodes: int | None = None,
+        held_out: Sequence[Tensor] = (),
     ) -> None:
         self._policy, self._env, self._schedule, self._run = policy, env, schedule, run
-        self.diagnostics, self._seed = diagnostics, seed
+        self.diagnostics, self._seed, self._held_out = diagnostics, seed, list(held_out)
         last = len(schedule.order) - 1
         self._blocks = [*range(every - 1, last, every), last]
         self._episodes, self._closing = episodes, ExitStack()
@@ -49,19 +55,17 @@ class Assessor:
     def assess(self, clock: Clock) -> dict[str, float]:
         """Record the scores on every task and the diagnostics, and return the headline figures."""
         run, schedule, episode = self._run, self._schedule, clock.episode
-        # One seed, so that every evaluation meets the same starts.
-        scores = evaluate(self._env, self._policy, schedule.goals, seed=self._seed, episodes=self._episodes)
+        scores = self._scored(schedule.goals, self._episodes)
         rows = scores.rows()
-        lengths = scores.lengths.view(len(rows), -1).double().mean(1).tolist()
-        run.append(
-            "evaluation",
-            (
-                {"episode": episode, "task": task, **row, "length": lengths[task], "env_steps": clock.steps}
-                for task, row in enumerate(rows)
-            ),
-        )
+        run.append("evaluation", _table(scores, clock))
         figures = {f"current_{unit}": value for unit, value in rows[schedule.order[clock.block - 1]].items()}
-        figures |= {f"all_tasks_{unit}": mean([row[unit] for row in rows]) for unit in rows[0]}
+        figures |= _means("all_tasks", rows)
+        if self._held_out:
+            goals = torch.stack(self._held_out)
+            unseen = self._scored(goals, len(scores.rollout) // len(rows))
+            named = zip(_table(unseen, clock), _by_task("goal", goals.tolist()), strict=True)
+            run.append("held_out", (row | goal for row, goal in named))
+            figures |= _means("held_out", unseen.rows())
         if self.diagnostics:
             diagnosis, means = self.diagnostics(episode)
             figures |= diagnosis
@@ -79,6 +83,10 @@ class Assessor:
             )
         return {name: value for name, value in figures.items() if value is not None}
 
+    def _scored(self, goals: Tensor, episodes: int | None) -> Scores:
+        # One seed, so that every evaluation meets the same starts.
+        return evaluate(self._env, self._policy, goals, seed=self._seed, episodes=episodes)
+
     def record_tasks(self) -> None:
         self._run.append("tasks", _by_task("goal", self._schedule.goals.tolist()))
 
@@ -95,12 +103,27 @@ class Assessor:
             matrix = np.ma.masked_all((len(times), tasks))
             matrix[rows, evaluation["task"].astype(int)] = evaluation[unit]
             summary |= continual_measures(matrix, blocks, schedule.order, unit)
+            if self._held_out:
+                last = self._run.table("held_out")[unit][-len(self._held_out) :]
+                summary[f"held_out_{unit}"] = mean(_filled(last))
         summary |= dict.fromkeys(LEVELS + DRIFTS)
         if self.diagnostics:
             diagnoses = self._run.table("diagnostics")
             summary |= {name: mean(_filled(diagnoses[name][-1:])) for name in LEVELS}
             summary |= {name: mean(_filled(diagnoses[name])) for name in DRIFTS}
         return summary
+
+
+def _table(scores: Scores, clock: Clock) -> list[Row]:
+    lengths = scores.lengths.view(len(scores.returns), -1).double().mean(1).tolist()
+    return [
+        {"episode": clock.episode, "task": task, **row, "length": lengths[task], "env_steps": clock.steps}
+        for task, row in enumerate(scores.rows())
+    ]
+
+
+def _means(name: str, rows: list[Row]) -> Row:
+    return {f"{name}_{unit}": mean([row[unit] for row in rows]) for unit in rows[0]}
 
 
 def _filled(column: np.ndarray) -> np.ndarray:

@@ -92,6 +92,7 @@ class Learner:
         for group, rates in self._weights.split(self._rates).items():
             for rate in rates.values():
                 rate.fill_(lr.get(group, lr["actor"]) if isinstance(lr, Mapping) else lr)
+        self._full_rates = self._rates.clone()
 
         self.compiled = compile and can_compile()
         self._step: Any = None
@@ -131,6 +132,10 @@ class Learner:
             for (name, loss), own in zip(self._samplers().items(), errors, strict=True):
                 self.buffer.prioritise(batches[name, "index"].flatten(), own.flatten(), loss)
         return TensorDict(dict(zip(self._names, terms.T.contiguous(), strict=True)), [len(terms)])
+
+    def scale_rates(self, share: float) -> None:
+        """From now on, learn at this share of `lr`."""
+        torch.mul(self._full_rates, share, out=self._rates)
 
     def non_finite(self, terms: TensorDictBase) -> list[str]:
         """Which of the `terms` of some updates first stopped being finite; or else, if the weights did."""

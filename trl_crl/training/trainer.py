@@ -33,7 +33,8 @@ class Trainer:
     """Alternates a round of episodes with the updates that they have earned, by their number and their steps.
 
     `seeds` are for the envs, and for the global generators while the learner's parts run. Updates wait
-    until there are `warmup_steps` to learn from, and then catch up.
+    until there are `warmup_steps` to learn from, and then catch up. In the last share of the run, `cooldown`,
+    the learning rates fall steadily to 0.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Trainer:
         updates_per_episode: float = 0.0,
         updates_per_step: float = 0.0,
         warmup_steps: int = 0,
+        cooldown: float = 0.0,
         monitors: Sequence[Monitor] = (),
         checkpoint_seconds: float = 30.0,
         seeds: tuple[int, int] = (0, 1),
@@ -59,7 +61,7 @@ class Trainer:
             run,
         )
         self._ratios, self._monitors = (updates_per_episode, updates_per_step), monitors
-        self._warmup_steps = warmup_steps
+        self._warmup_steps, self._cooldown = warmup_steps, cooldown
         self._checkpoint_seconds, (self._env_seed, self._part_seed) = checkpoint_seconds, seeds
         self._told = [part for part in learner.parts.values() if part.sees_boundaries or part.sees_tasks]
         self._sees_tasks = any(part.sees_tasks for part in self._told)
@@ -104,6 +106,8 @@ class Trainer:
         """One round: collect, update, log, and evaluate if that is due."""
         # The first round traces and compiles, which would swamp the other timings.
         first, self._cold = self._cold, False
+        if self._cooldown:
+            self.learner.scale_rates(min(1, (1 - self.clock.position / self.clock.ends[-1]) / self._cooldown))
         with seeded(self._part_seed + self.episode):
             with self._timed("first_round" if first else "collection"):
                 slots, rows = self.collect()

@@ -1,4 +1,4 @@
-"""A short trial of a user's env, for faults that would give wrong results without any error."""
+"""Plays a user's env for a moment, to find faults that would give wrong results without any error."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -28,7 +28,7 @@ SHARES_TASK = (
 )
 
 
-def try_env(make: Callable[[int], TaskEnv], goals: Tensor) -> str | None:
+def screen_env(make: Callable[[int], TaskEnv], goals: Tensor) -> str | None:
     """Refuse the env that `make(num_envs)` builds if it shows a fault. Returns a doubt, if one remains."""
     first = goals[0]
     farthest = (goals - first).norm(dim=-1).argsort(descending=True, stable=True)[:RIVALS]

@@ -1,4 +1,4 @@
-"""The trial before training refuses faulty envs, on evidence, and lets sound ones through."""
+"""The screening before training refuses faulty envs, on evidence, and lets sound ones through."""
 
 import random
 import threading
