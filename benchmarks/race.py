@@ -19,12 +19,16 @@ OURS_FP32 = "trl_crl fp32"
 
 @dataclass(frozen=True)
 class Figure:
-    """A contender's throughput or, without a contender, a measurement that stands alone."""
+    """A contender's throughput or, without a contender, a measurement that stands alone.
+
+    Any `text` is shown in its place.
+    """
 
     work: str
     contender: str | None
     value: float
     unit: str
+    text: str = ""
 
 
 @contextmanager
@@ -113,21 +117,23 @@ def table(figures: list[Figure]) -> str:
         "|---|---|---|",
     ]
     for work, unit in dict.fromkeys((figure.work, figure.unit) for figure in figures):
-        best: dict[str, float] = {}
+        best: dict[str, Figure] = {}
         for figure in figures:
-            if figure.work == work:
-                name = (figure.contender or OURS).partition(":")[0]
-                best[name] = max(figure.value, best.get(name, figure.value))
+            name = (figure.contender or OURS).partition(":")[0]
+            if figure.work == work and figure.value >= best.get(name, figure).value:
+                best[name] = figure
         ours, fp32 = best.pop(OURS, None), best.pop(OURS_FP32, None)
         others = []
-        for name, rate in best.items():
-            beside = f", fp32 {fp32 / rate:.2f}×" if fp32 else ""
-            others.append(f"{name} {_rounded(rate)}" + (f" (**{ours / rate:.2f}×**{beside})" if ours else ""))
-        lines.append(
-            f"| {work} | {'' if ours is None else f'{_rounded(ours)} {unit}'} | {'; '.join(others)} |"
-        )
+        for name, other in best.items():
+            beside = f", fp32 {fp32.value / other.value:.2f}×" if fp32 else ""
+            ratio = f" (**{ours.value / other.value:.2f}×**{beside})" if ours else ""
+            others.append(f"{name} {_shown(other)}{ratio}")
+        lines.append(f"| {work} | {f'{_shown(ours)} {unit}'.strip() if ours else ''} | {'; '.join(others)} |")
     return "\n".join(lines)
 
 
-def _rounded(value: float) -> str:
+def _shown(figure: Figure) -> str:
+    if figure.text:
+        return figure.text
+    value = figure.value
     return f"{float(f'{value:.3g}'):,g}" if value < 1e6 else f"{value / 1e6:.3g} M"

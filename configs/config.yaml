@@ -16,6 +16,12 @@ env:
   goal_radius: null
   episodes_per_trial: 1
 
+noise:
+  reward: 0.0
+  observation: 0.0
+  action: 0.0
+  silent_steps: 0
+
 agent:
   name: custom
   sees_task: false

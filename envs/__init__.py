@@ -5,7 +5,8 @@ from trl_crl.envs.external import External
 from trl_crl.envs.goal import GoalEnv
 from trl_crl.envs.locomotion import Ant, HalfCheetah
 from trl_crl.envs.navigation import SemiCircle, Wind
-from trl_crl.envs.point import PointReacher
+from trl_crl.envs.noise import Noisy
+from trl_crl.envs.point import PointReacher, TurnedPoint
 from trl_crl.envs.reacher import MotorReacher, Reacher
 from trl_crl.envs.schedules import Schedule, cycle, drift, explicit, interleaved, rotate, shuffled
 from trl_crl.envs.transformed import Transformed, as_task_env
@@ -17,6 +18,7 @@ __all__ = [
     "GoalEnv",
     "HalfCheetah",
     "MotorReacher",
+    "Noisy",
     "PointReacher",
     "Reacher",
     "Schedule",
@@ -24,6 +26,7 @@ __all__ = [
     "TaskEnv",
     "Transformed",
     "Trials",
+    "TurnedPoint",
     "Wind",
     "as_task_env",
     "cycle",

@@ -17,7 +17,8 @@ Array = Any  # NumPy's or torch's.
 class Arm(Protocol):
     """Its readings are [6, N]: two angles, two velocities, and the fingertip's x and y."""
 
-    def restart(self, chosen: Tensor) -> Array: ...
+    def restart(self, chosen: Tensor, shifts: np.ndarray) -> Array:
+        """`shifts` [4, N] are added to the start's angles and velocities."""
 
     def step(self, action: Array) -> Array: ...
 
@@ -46,8 +47,10 @@ class MujocoArm:
         self._simulations = Simulations("reacher", num_envs)
         self._fingertip = reacher_model().body("fingertip").id
 
-    def restart(self, chosen: Tensor) -> np.ndarray:
-        self._simulations.restart(np.flatnonzero(chosen.cpu().numpy()), self._start.numpy())
+    def restart(self, chosen: Tensor, shifts: np.ndarray) -> np.ndarray:
+        ids = np.flatnonzero(chosen.cpu().numpy())
+        velocities = np.pad(shifts[2:, ids].T, ((0, 0), (0, self._simulations.model.nv - 2)))
+        self._simulations.restart(ids, self._start.numpy() + shifts[:2, ids].T, velocities)
         return self._read()
 
     def step(self, action: np.ndarray) -> np.ndarray:
@@ -83,12 +86,13 @@ class ClosedFormArm:
         self._limit_damping = 2 / (self._impedance[1] * time_constant)
         self._limit_stiffness = 1 / (self._impedance[1] * time_constant * damping_ratio) ** 2
 
-        rest = torch.zeros(2, dtype=start.dtype)
-        self._start = torch.cat([start, rest, torch.stack(self._fingertip(*start))]).to(like).unsqueeze(1)
-        self.state = self._start.repeat(1, num_envs)
+        self._start, self.state = torch.cat([start, torch.zeros_like(start)]), like.new_zeros(6, num_envs)
+        self.restart(like.new_ones(num_envs, 1, dtype=torch.bool), np.zeros((4, num_envs)))
 
-    def restart(self, chosen: Tensor) -> Tensor:
-        return self.state.copy_(torch.where(chosen.T, self._start, self.state))
+    def restart(self, chosen: Tensor, shifts: np.ndarray) -> Tensor:
+        joints = self._start.unsqueeze(1) + torch.from_numpy(shifts)
+        start = torch.stack([*joints, *self._fingertip(*joints[:2])]).to(self.state)
+        return self.state.copy_(torch.where(chosen.T, start, self.state))
 
     def step(self, action: Tensor) -> Tensor:
         torques = [gear * control for gear, control in zip(self._gears, action.clamp(-1, 1).T, strict=True)]
@@ -101,7 +105,7 @@ class ClosedFormArm:
         return reading
 
     def to(self, device: torch.device) -> None:
-        self._start, self.state = self._start.to(device), self.state.to(device)
+        self.state = self.state.to(device)
 
     def _runge_kutta(self, state: list[Tensor], torques: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         def moved(base: list[Tensor], rates: list[Tensor], share: float) -> list[Tensor]:

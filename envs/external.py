@@ -162,6 +162,10 @@ class External(TaskEnv, trusted=True):
             _close([adapter.env for adapter in self.adapters])
 
 
+def keep_task(env: Any, task: Any) -> None:
+    """The `set_task` of an env that has only one."""
+
+
 def _close(envs: Sequence[Any]) -> None:
     """Close them all, even if one fails to."""
     with ExitStack() as closing:

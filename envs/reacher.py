@@ -13,12 +13,15 @@ from trl_crl.envs.arm import Arm, Array, ClosedFormArm, MujocoArm, link_lengths,
 from trl_crl.envs.base import TaskEnv
 from trl_crl.envs.goal import GoalEnv
 
+START_NOISE = np.array([[0.1], [0.1], [0.005], [0.005]])  # The most for each angle, and for each velocity.
+
 
 class Reacher(GoalEnv, trusted=True):
     """Gymnasium's Reacher-v5 with the goal hidden, on real MuJoCo or on its closed form in torch.
 
     The observation holds the cosines, sines and velocities of both joints, then the fingertip's x and y.
-    The default start has the elbow past its limit of 3.0, so the limit pushes the arm open.
+    The default start has the elbow past its limit of 3.0, so the limit pushes the arm open. `random_starts`
+    adds Gymnasium's noise to it.
     """
 
     def __init__(
@@ -29,6 +32,7 @@ class Reacher(GoalEnv, trusted=True):
         horizon: int = 50,
         goal_radius: float = 0.15,
         start_angles: tuple[float, float] = (0.0, math.pi),
+        random_starts: bool = False,
         compile: bool = True,
         reveal_task: bool = False,
         dtype: torch.dtype = torch.float32,
@@ -50,7 +54,7 @@ class Reacher(GoalEnv, trusted=True):
         self._arm: Arm = (
             MujocoArm(num_envs, start) if backend == "mujoco" else ClosedFormArm(num_envs, start, self._goal)
         )
-        self._compiled = None
+        self._compiled, self._start_noise = None, START_NOISE * random_starts
         if isinstance(self._arm, ClosedFormArm) and compile and can_compile():
             self._compiled = Compiled(self._transition)
 
@@ -67,7 +71,8 @@ class Reacher(GoalEnv, trusted=True):
         return torch.stack([torch.zeros_like(elbow), elbow, self.position(observation)], -2)
 
     def _restart(self, chosen: Tensor) -> Tensor:
-        return _like(self._goal, _observe(self._arm.restart(chosen)))[0]
+        shifts = self._start_noise * self.rng.uniform(-1, 1, (4, len(chosen)))
+        return _like(self._goal, _observe(self._arm.restart(chosen, shifts)))[0]
 
     def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
         if isinstance(self._arm, MujocoArm):
@@ -119,7 +124,7 @@ class MotorReacher(TaskEnv, trusted=True):
         return (GoalEnv.position(observation) - self._place).norm(dim=-1) / self._place.norm()
 
     def _restart(self, chosen: Tensor) -> Tensor:
-        return _like(self._goal, _observe(self._arm.restart(chosen)))[0]
+        return _like(self._goal, _observe(self._arm.restart(chosen, np.zeros((4, len(chosen))))))[0]
 
     def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
         control, gains = action.cpu().numpy(), goal.cpu().numpy()

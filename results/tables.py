@@ -1,5 +1,6 @@
 """The manual's tables, in Markdown, from the archived studies."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,6 +9,9 @@ import pandas as pd
 from results import claims
 from results.claims import BENCHMARKS, CLAIMS, summary
 from results.studies import FOLDER, paper_runs, study
+from trl_crl.config.builders import held_out_goals
+from trl_crl.config.overrides import compose
+from trl_crl.config.typed import typed
 from trl_crl.report.labels import method
 from trl_crl.report.measures import MEASURES, estimate
 from trl_crl.report.optimum import optimum_of
@@ -18,6 +22,12 @@ BOUNDS = {"all_tasks_error": (0.10, 0.15), "worst_task_error": (0.30, 0.40), "cu
 COMPARED = ("online_error", "current_error", "worst_task_error", "online_return", "probe_error")
 MITIGATIONS = ("l2", "ewc", "mas", "distil_embedding", "distil_policy", "relabel")
 WEIGHTS = (0.01, 0.1, 1, 10)
+PUBLISHED = {
+    "semicircle": ("Semi-Circle", "94.2", "1,500 k"),
+    "wind": ("Wind", "61; RESeL 65", "758 k"),
+    "pendulum_v": ("Pendulum-V", "-168.7", "51 k"),
+    "cheetah_vel": ("Cheetah-Vel", "-62; RESeL -33", "5,200 k"),
+}
 Rows = Mapping[str, Sequence[Run]]
 
 
@@ -205,6 +215,28 @@ def benchmark(env: str, unit: str) -> str:
     ]
     header = ["Agent", f"`all_tasks_{unit}` (each seed)", *(f"`{name}`" for name in measures), "Seconds"]
     return markdown(header, rows)
+
+
+def published() -> str:
+    rows = []
+    for env, (title, theirs, their_steps) in PUBLISHED.items():
+        runs = study("published").select(env, "recurrent")
+        returns = summary(runs, "all_tasks_return" if env == "pendulum_v" else "held_out_return")
+        ours = mean_and_seeds(returns)
+        if env == "wind":
+            ours += (
+                f", which is {np.mean(returns / np.array(list(map(wind_ceiling, runs)))):.1%} of the ceiling"
+            )
+        steps = max(run.episodes["env_steps"].max() for run in runs)
+        minutes = max(study("published").seconds[run] for run in runs) / 60
+        rows.append([title, ours, theirs, f"{steps / 1000:,.0f} k", their_steps, f"{minutes:.1f}"])
+    return markdown(["", "Our return (each seed)", "Published", "Our steps", "Theirs", "Our minutes"], rows)
+
+
+def wind_ceiling(run: Run) -> float:
+    """The mean return on its held-out tasks, at full speed to the goal's near edge and then staying."""
+    winds = held_out_goals(typed(compose("variant=wind", f"seed={run.seed}")))
+    return float(np.mean([76 - math.ceil(0.97 / (0.1 + wind[1])) for wind in winds]))
 
 
 def strengths() -> str:

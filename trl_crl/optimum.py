@@ -14,7 +14,7 @@ from trl_crl.config.overrides import compose
 from trl_crl.config.parts import build
 from trl_crl.config.schema import Config
 from trl_crl.config.validation import validate
-from trl_crl.envs import GoalEnv, PointReacher, Reacher
+from trl_crl.envs import GoalEnv, Noisy, PointReacher, Reacher, TurnedPoint
 from trl_crl.envs.optimum import optimise_actions, straight_to_goal
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Scores, evaluate
@@ -30,6 +30,9 @@ def optimal_scores(config: Config) -> Scores:
 
     goals = builders.make_schedule(config).goals
     with closing(builders.make_scoring_env(config, len(goals))) as env:
+        random = any(config.env.options.get(key) for key in ("start_range", "step_noise", "random_starts"))
+        if random or isinstance(env, Noisy | TurnedPoint):
+            raise ConfigError("No optimum is known under noise, random starts or turned moves.")
         if isinstance(env, PointReacher):
             actions = straight_to_goal(goals, env.horizon)
         elif isinstance(env, Reacher):

@@ -14,3 +14,5 @@ class Shape:
     context: int = 10
     gru_hidden: int = 64
     embedding: int = 4
+    gamma: float = 0.9
+    entropy: float = -1.0  # The target, for each action.

@@ -21,7 +21,6 @@ from benchmarks.peers.stock_torchrl_networks import (
 )
 from benchmarks.peers.stock_torchrl_replay import Replay
 
-GAMMA = 0.9
 LEARNING_RATE = 1e-3
 TAU = 0.02
 KL_WEIGHT = 0.1
@@ -45,9 +44,9 @@ class Sac(nn.Module):
             self.policy,
             critics or make_critic(shape, embedding),
             loss_function="l2",
-            target_entropy=-float(shape.action),
+            target_entropy=shape.entropy * shape.action,
         )
-        self.sac.make_value_estimator(gamma=GAMMA)
+        self.sac.make_value_estimator(gamma=shape.gamma)
         self.soft_update = SoftUpdate(self.sac, tau=TAU)
 
     def loss(self, batch: TensorDict, context: Tensor | None) -> Tensor:
@@ -94,6 +93,28 @@ class ThreeEncoders(Sac):
     def update_targets(self) -> None:
         super().update_targets()
         torch._foreach_lerp_(self.targets, self.sources, TAU)
+
+
+class SharedEncoder(Sac):
+    """One encoder for the actor and the critics, which the critics train."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape, shape.embedding)
+        self.encoder = Encoder(shape, shape.embedding)
+        self.target_encoder = copy.deepcopy(self.encoder).requires_grad_(False)
+        self.policy = RecurrentPolicy(self.policy, [self.encoder], shape, variational=False)
+
+    def loss(self, batch: TensorDict, context: Tensor | None) -> Tensor:
+        embedding = at(self.encoder(context), batch["step"])
+        batch["next", "embedding"] = at(self.target_encoder(context), batch["step"] + 1)
+        critic_loss, _ = self.sac.qvalue_v2_loss(batch.set("embedding", embedding))
+        actor_loss, extras = self.sac.actor_loss(batch.set("embedding", embedding.detach()))
+        return critic_loss + actor_loss + self.sac.alpha_loss(extras["log_prob"]).mean()
+
+    @torch.no_grad()
+    def update_targets(self) -> None:
+        super().update_targets()
+        torch._foreach_lerp_(list(self.target_encoder.parameters()), list(self.encoder.parameters()), TAU)
 
 
 class Variational(Sac):

@@ -9,7 +9,6 @@ from torchrl.data import LazyTensorStorage, ReplayBuffer
 from benchmarks.peers.shape import Shape
 
 RECENT_SHARE = 0.8
-RECENT_TRANSITIONS = 500
 KEYS = (
     "observation",
     "action",
@@ -23,13 +22,15 @@ KEYS = (
 class Replay:
     """Holds `capacity` episodes: one a row for recurrent agents, and flattened otherwise."""
 
-    def __init__(self, capacity: int, shape: Shape, *, recurrent: bool, device: str = "cpu") -> None:
+    def __init__(
+        self, capacity: int, shape: Shape, *, recurrent: bool, device: str = "cpu", recent: int = 500
+    ) -> None:
         self.shape = shape
         self.recurrent = recurrent
         self.device = device
         rows_per_episode = 1 if recurrent else shape.horizon
         rows = shape.batch_size // shape.steps_per_sample if recurrent else shape.batch_size
-        self.window = math.ceil(RECENT_TRANSITIONS / shape.horizon) * rows_per_episode
+        self.window = math.ceil(recent / shape.horizon) * rows_per_episode
         self.recent_rows = round(RECENT_SHARE * rows)
         self.other_rows = rows - self.recent_rows
         # TensorDictReplayBuffer is slower: it also tracks indices and priorities, which go unused here.

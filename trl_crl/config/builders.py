@@ -29,7 +29,7 @@ from trl_crl.algorithms import Algorithm
 from trl_crl.compiler import can_compile
 from trl_crl.config.parts import blaming, build, locate
 from trl_crl.config.schema import Config, Part
-from trl_crl.envs import Schedule, TaskEnv, Trials, as_task_env
+from trl_crl.envs import Noisy, Schedule, TaskEnv, Trials, as_task_env
 from trl_crl.envs.tasks import Tasks, drawn
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
@@ -93,6 +93,9 @@ def make_env(config: Config, num_envs: int) -> TaskEnv:
             )
         if env.device.type != torch.device(config.device).type:
             env.to(config.device)
+        if any(value for _, value in config.noise):
+            with blaming("noise"):
+                env = Noisy(env, **dict(config.noise))
         unless_sound.pop_all()
     return env if (episodes := config.env.episodes_per_trial) == 1 else Trials(env, episodes)
 

@@ -13,6 +13,7 @@ from trl_crl.runs.format import MACHINE_KEYS, without_implied
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
+Deviation = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Network = Literal["actor", "critic", "reward", "transition"]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
@@ -62,6 +63,15 @@ class ScheduleConfig(Part):
     held_out: Annotated[int, Field(ge=0)] | TaskList = about(
         "tasks that are evaluated but never trained on: a list, or how many more to draw"
     )
+
+
+class NoiseConfig(Section):
+    reward: Deviation = about("deviation of Gaussian noise on each reward, in the env's units")
+    observation: Deviation | list[Deviation] = about("the same on the observation, or on each of its entries")
+    action: Deviation = about(
+        "the same on actions in [-1, 1]; if they are discrete, the chance of a random one"
+    )
+    silent_steps: int = about("steps at the start of each episode whose reward is 0", ge=0)
 
 
 class StartConfig(Section):
@@ -171,6 +181,7 @@ class EvaluationConfig(Section):
 class Config(Section):
     seed: int = about("a whole number from 0 to 2^32 - 1", ge=0, lt=2**32)
     env: EnvConfig
+    noise: NoiseConfig
     schedule: ScheduleConfig
     agent: AgentConfig
     replay: ReplayConfig

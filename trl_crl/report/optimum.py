@@ -36,7 +36,11 @@ class Optimum:
 
 
 def _world(settings: Settings) -> Settings:
-    return {key: value for key, value in settings.items() if key.startswith("env.") and key != "env.backend"}
+    return {
+        key: value
+        for key, value in settings.items()
+        if key.startswith(("env.", "noise.")) and key != "env.backend"
+    }
 
 
 def load_optima(dirs: Sequence[Path]) -> Iterator[Optimum]:

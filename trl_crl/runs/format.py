@@ -23,6 +23,7 @@ MACHINE_KEYS = (
 IMPLIED: dict[str, Any] = {
     "env": {"goal_radius": None, "episodes_per_trial": 1},
     "schedule": {"episodes_per_task": None, "steps_per_task": None, "between": None, "held_out": 0},
+    "noise": {"reward": 0.0, "observation": 0.0, "action": 0.0, "silent_steps": 0},
     "scaling": {"task": None},
     "start_from": {"run": None, "keep": "weights"},
     "agent": {"scout_steps": 0, "standardise": None, "encoder": {"sliding": False}},
