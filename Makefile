@@ -2,9 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install train lint test test-slow benchmark docs
+.PHONY: install install-metaworld train lint test test-slow benchmark docs
 
 install: .venv/.core
+
+# Without its dependencies, since it pins an older MuJoCo.
+install-metaworld: .venv/.core
+	$(BIN)/pip install --quiet --no-deps metaworld==3.1.2
 
 train: .venv/.core
 	$(BIN)/python -m trl_crl.train $(ARGS)
@@ -18,7 +22,7 @@ lint: .venv/.core
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
-test-slow: .venv/.extras
+test-slow: .venv/.extras install-metaworld
 	$(BIN)/pytest -m slow -n 2 --dist worksteal $(ARGS)
 
 benchmark: .venv/.extras

@@ -98,6 +98,7 @@ train:
 evaluation:
   every: 1
   episodes: 1
+  within_task: 0
   diagnostic_episodes: 8
   drift_episodes: 200
 
@@ -133,6 +134,24 @@ derived:
   usrd:  # srd on uniform replay.
     agent: {name: srd, label: usrd}
     replay: {beta: 0.0}
+  # Continual World's baselines. They are told the tasks, or where each ends.
+  finetune:
+    agent: {name: sac, label: finetune}
+    mitigation:
+      finetune: {name: finetune, _target_: trl_crl.mitigations.FreshReplay}
+  packnet:
+    agent: {name: oracle, label: packnet}
+    algorithm:
+      name: packnet
+      _target_: trl_crl.algorithms.PackNet
+      prune_after: ${trl_crl.product:0.8,${trl_crl.shortest_task:}}
+  clonex:
+    agent: {name: oracle, label: clonex}
+    algorithm:
+      name: clonex
+      _target_: trl_crl.algorithms.ClonEx
+      exploring_steps: ${trl_crl.product:0.1,${trl_crl.shortest_task:}}
+    optimiser: {max_norm: 0.1}
   # With retain's generic aids: standardised inputs, SAC settings and update budget.
   aided_3rl:
     agent: {name: 3rl, label: aided_3rl, standardise: 0.02, tuned_as: [3rl, retain]}

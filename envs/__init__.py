@@ -8,12 +8,14 @@ from trl_crl.envs.navigation import SemiCircle, Wind
 from trl_crl.envs.noise import Noisy
 from trl_crl.envs.point import PointReacher, TurnedPoint
 from trl_crl.envs.reacher import MotorReacher, Reacher
-from trl_crl.envs.schedules import Schedule, cycle, drift, explicit, interleaved, rotate, shuffled
+from trl_crl.envs.schedules import Schedule, alone, cycle, drift, explicit, interleaved, rotate, shuffled
+from trl_crl.envs.sequence import EnvSequence
 from trl_crl.envs.transformed import Transformed, as_task_env
 from trl_crl.envs.trials import Trials
 
 __all__ = [
     "Ant",
+    "EnvSequence",
     "External",
     "GoalEnv",
     "HalfCheetah",
@@ -28,6 +30,7 @@ __all__ = [
     "Trials",
     "TurnedPoint",
     "Wind",
+    "alone",
     "as_task_env",
     "cycle",
     "drift",

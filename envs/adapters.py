@@ -17,6 +17,7 @@ from torchrl.envs import EnvBase, TransformedEnv
 from trl_crl.envs.boundary import Fault
 from trl_crl.envs.models import DIVERGED, DIVERGENCES
 
+NUMBERS = float, int, np.floating, np.integer, np.bool_
 ACTIONS = "its actions must be continuous or one discrete choice"
 OLD_API = "as in Gymnasium (the old Gym API is not supported; the package shimmy converts it)"
 OLD_STEP = f"step must return (observation, reward, terminated, truncated, info), {OLD_API}"
@@ -43,6 +44,9 @@ class Adapter(Protocol):
     def step(self, action: np.ndarray, live: np.ndarray) -> tuple[Any, ...]:
         """From an action in `bounds`, or a one-hot one: the observation, reward, terminated and truncated."""
 
+    def info(self) -> dict[str, float]:
+        """The numbers in the last step's `info`, but for "success", which is the episode's highest."""
+
 
 class GymnasiumAdapter:
     def __init__(self, env: gymnasium.Env, set_task: Callable, hide: Sequence[str]) -> None:
@@ -64,6 +68,8 @@ class GymnasiumAdapter:
                 raise ValueError(f"{name} has no fixed size: it is {part}")
             _refuse_image(name, part.shape or (), part.dtype == np.uint8)
         self.observation_size = spaces.flatdim(self._space)
+        self._info: Any = {}
+        self._successes: list[Any] = []
 
     def set_task(self, goal: np.ndarray) -> None:
         self._set_task(self.env, goal)
@@ -77,7 +83,7 @@ class GymnasiumAdapter:
             raise
         if not (isinstance(outcome, tuple | list) and len(outcome) == 2 and isinstance(outcome[1], dict)):
             raise Fault(f"reset must return (observation, info), {OLD_API}")
-        self._warnings = _mujoco_warnings(self.env)
+        self._warnings, self._info, self._successes = _mujoco_warnings(self.env), {}, []
         return self.observe(outcome[0])
 
     def control(self, action: np.ndarray) -> Any:
@@ -97,7 +103,14 @@ class GymnasiumAdapter:
             raise Fault(OLD_STEP)
         if self._warnings is not None and np.count_nonzero(self._warnings):
             raise Fault(DIVERGED)
+        self._info = outcome[4] if isinstance(outcome[4], dict) else {}
+        if isinstance(success := self._info.get("success"), NUMBERS):
+            self._successes.append(success)
         return self.observe(outcome[0]), *map(_number, ("reward", "terminated", "truncated"), outcome[1:4])
+
+    def info(self) -> dict[str, float]:
+        latest = self._info | ({"success": max(self._successes)} if self._successes else {})
+        return {str(key): float(value) for key, value in latest.items() if isinstance(value, NUMBERS)}
 
     def observe(self, observation: Any) -> np.ndarray:
         try:
@@ -162,6 +175,9 @@ class TorchRLAdapter:
             for key in (env.reward_key, "terminated", "done")
         )
         return self.observe(after), reward, terminated, np.where(terminated, 0, done)
+
+    def info(self) -> dict[str, float]:
+        return {}
 
     def _flags(self, chosen: np.ndarray) -> torch.Tensor:
         return torch.tensor(chosen, device=self.env.device).reshape(self.env.batch_size)
@@ -229,7 +245,7 @@ def _flattened(space: spaces.Space, value: Any) -> np.ndarray:
 
 
 def _number(name: str, value: Any) -> Any:
-    if isinstance(value, (float, int, np.number, np.bool_)):
+    if isinstance(value, NUMBERS):
         return value
     try:
         return float(value.item() if hasattr(value, "item") else np.asarray(value).item())

@@ -3,7 +3,7 @@
 import inspect
 import random
 from abc import ABCMeta, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -52,6 +52,7 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
     trusted: ClassVar[bool] = False
     # Whether each env of the batch costs a whole simulator, so that evaluations should reuse a few.
     holds_copies = False
+    most_copies: ClassVar[int] = 32  # How many that is.
 
     def __init_subclass__(cls, trusted: bool = False, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -147,6 +148,13 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
     def error(self, observation: Tensor) -> Tensor | None:
         """How far each env [N] is from its goal, or None if the env has no notion of distance."""
         return None
+
+    def info(self) -> Mapping[str, Tensor]:
+        """Further scores [N] of the episodes that were just played, such as "success". NaN is no value.
+
+        They go to the tables, and never to an agent.
+        """
+        return {}
 
     def final_errors(self, episodes: TensorDictBase) -> Tensor | None:
         """The error [N] with which each of the `episodes` that were just played ended."""

@@ -15,7 +15,8 @@ from torchrl.envs import EnvBase, ParallelEnv, SerialEnv
 
 from trl_crl.envs.adapters import Adapter, GymnasiumAdapter, TorchRLAdapter, layers
 from trl_crl.envs.base import TaskEnv
-from trl_crl.envs.boundary import Fault, check_finite
+from trl_crl.envs.boundary import check_finite
+from trl_crl.envs.crew import Crew
 from trl_crl.envs.tasks import Tasks
 from trl_crl.errors import ConfigError
 from trl_crl.randomness import seeded
@@ -28,7 +29,7 @@ class External(TaskEnv, trusted=True):
     `set_task(env, goal)` is called before each reset, with the name or dict if `listed` has those.
     Observations are flattened, without the keys in `hide`,
     and actions in [-1, 1] are stretched to the env's own range. An env with one discrete choice is sent the
-    largest entry of a one-hot action.
+    largest entry of a one-hot action. Copies of a Gymnasium env can be shared among several `processes`.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class External(TaskEnv, trusted=True):
         hide: Sequence[str] = (),
         task_size: int = 1,
         listed: Tasks | None = None,
+        processes: int = 1,
         reveal_task: bool = False,
         dtype: torch.dtype = torch.float32,
         device: torch.device | str = "cpu",
@@ -51,7 +53,7 @@ class External(TaskEnv, trusted=True):
             raise ValueError(f"num_envs must be at least 1, not {num_envs}")
         if (id is None) == (make is None):
             raise ValueError("id (a Gymnasium id) or make (a function that returns an env): give just one")
-        factory = functools.partial(make or _registered(str(id), horizon), **(options or {}))
+        factory = functools.partial(make or registered(str(id), horizon), **(options or {}))
         batched = "num_envs" in inspect.signature(factory).parameters
         envs: list[Any] = []
         with ExitStack() as unless_built:
@@ -92,6 +94,7 @@ class External(TaskEnv, trusted=True):
         self._rows: Sequence[Any] = [slice(None)] if batched else range(num_envs)
         self._observations = np.zeros((num_envs, first.observation_size))
         self._chains_seeds, self._next_seed = batched, None
+        self._crew = Crew(adapters, processes if isinstance(first, GymnasiumAdapter) else 1)
 
     @property
     def runs_outside_code(self) -> bool:
@@ -102,6 +105,14 @@ class External(TaskEnv, trusted=True):
 
     def write_action(self, action: np.ndarray) -> Any:
         return self.adapters[0].control(self._stretched(action))
+
+    def info(self) -> dict[str, Tensor]:
+        found = self._crew.call("info", dict.fromkeys(range(len(self.adapters)), ()))
+        each = [found[row] for row in sorted(found)]
+        keys = dict.fromkeys(key for own in each for key in own)
+        return {
+            key: torch.tensor([own.get(key, math.nan) for own in each], dtype=torch.float64) for key in keys
+        }
 
     def _stretched(self, actions: np.ndarray) -> np.ndarray:
         if self.discrete:
@@ -118,18 +129,18 @@ class External(TaskEnv, trusted=True):
 
     def _restart(self, chosen: Tensor) -> Tensor:
         wanted, goals = chosen[:, 0].cpu().numpy(), self._goal.cpu().double().numpy()
-        for row, (adapter, rows) in enumerate(zip(self.adapters, self._rows, strict=True)):
-            if wanted[rows].any():
-                seed = self._next_seed or int(self.rng.integers(2**31))
-                try:
-                    adapter.set_task(goals[rows].copy())
-                    first = adapter.restart(seed, wanted[rows])
-                except Fault as fault:
-                    raise Fault(str(fault), row) from None
-                self._observations[rows] = np.where(wanted[rows, None], first, self._observations[rows])
-                if self._chains_seeds:
-                    # TorchRL seeds a batch along a chain. Going on along it makes two turns equal one batch.
-                    self._next_seed = adapter.next_seed  # type: ignore[attr-defined]
+        due = {place: rows for place, rows in enumerate(self._rows) if wanted[rows].any()}
+        self._crew.call("set_task", {place: [goals[rows].copy()] for place, rows in due.items()})
+        calls = {
+            place: [self._next_seed or int(self.rng.integers(2**31)), wanted[rows]]
+            for place, rows in due.items()
+        }
+        for place, first in self._crew.call("restart", calls).items():
+            rows = due[place]
+            self._observations[rows] = np.where(wanted[rows, None], first, self._observations[rows])
+        if self._chains_seeds and due:
+            # TorchRL seeds a batch along a chain. Going on along it makes two turns equal one batch.
+            self._next_seed = self.adapters[0].next_seed  # type: ignore[attr-defined]
         return self._checked(observation=self._observations)[0]
 
     def _move(self, action: Tensor, goal: Tensor) -> Sequence[Tensor]:
@@ -138,13 +149,14 @@ class External(TaskEnv, trusted=True):
             check_finite({"policy's action": action}, self.live)
         actions = self._stretched(actions)
         reward, terminated, truncated = outcome = np.zeros((3, len(live)))
-        for row, (adapter, rows) in enumerate(zip(self.adapters, self._rows, strict=True)):
-            if np.count_nonzero(live[rows]):
-                try:
-                    stepped = adapter.step(actions[rows], live[rows])
-                except Fault as fault:
-                    raise Fault(str(fault), row) from None
-                self._observations[rows], reward[rows], terminated[rows], truncated[rows] = stepped
+        calls = {
+            place: (actions[rows], live[rows])
+            for place, rows in enumerate(self._rows)
+            if np.count_nonzero(live[rows])
+        }
+        for place, stepped in self._crew.call("step", calls).items():
+            rows = self._rows[place]
+            self._observations[rows], reward[rows], terminated[rows], truncated[rows] = stepped
         columns = dict(zip(("reward", "terminated", "truncated"), outcome[..., None], strict=True))
         observation, rewards, *ends = self._checked(observation=self._observations, **columns)
         return observation, rewards, *map(Tensor.bool, ends)
@@ -159,6 +171,7 @@ class External(TaskEnv, trusted=True):
     def close(self, *, raise_if_closed: bool = True) -> None:
         if not self.is_closed:
             super().close(raise_if_closed=raise_if_closed)
+            self._crew.close()
             _close([adapter.env for adapter in self.adapters])
 
 
@@ -176,7 +189,7 @@ def _close(envs: Sequence[Any]) -> None:
                 closing.callback(env.close)
 
 
-def _registered(id: str, horizon: int) -> Callable[..., gymnasium.Env]:
+def registered(id: str, horizon: int) -> Callable[..., gymnasium.Env]:
     if ":" in id:  # Gymnasium would import the module before it, past the check on stored configs.
         raise ValueError(f"id={id} must not name a module: import that in the module of set_task")
     return functools.partial(gymnasium.make, id, max_episode_steps=horizon)

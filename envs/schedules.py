@@ -105,6 +105,14 @@ def cycle(
     return replace(schedule, order=schedule.order * cycles, places=schedule.places * cycles)
 
 
+def alone(goal_radius: float | None, tasks: int | Listed, episodes_per_task: int, only: int = 0) -> Schedule:
+    """The tasks of `rotate`, of which just the one numbered `only` is trained."""
+    schedule = rotate(goal_radius, tasks, episodes_per_task)
+    if not 0 <= only < len(schedule.goals):
+        raise ValueError(f"only must be a task's number, from 0 to {len(schedule.goals) - 1}, not {only}")
+    return replace(schedule, order=(only,), places=(0,))
+
+
 class _Interleaved(Schedule):
     def task(self, episode: int) -> int:
         return self.order[episode % len(self.order)]

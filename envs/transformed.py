@@ -1,6 +1,6 @@
 """A `TaskEnv` under TorchRL's transforms, as a `TaskEnv` again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import torch
@@ -67,6 +67,9 @@ class Transformed(TaskEnv):
         """Each env's present error. It is measured beneath the transforms, so `observation` is not read."""
         base = _beneath(self.env)
         return base.error(base._last_seen.clone())
+
+    def info(self) -> Mapping[str, Tensor]:
+        return _beneath(self.env).info()
 
     def to(self, device: torch.device | str) -> Self:
         self.env.to(device)

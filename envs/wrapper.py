@@ -53,6 +53,9 @@ class Wrapper(TaskEnv):
         """Each env's present error. It is measured within the wrapper, so `observation` is not read."""
         return self.env.error(self._inner.clone())
 
+    def info(self) -> Mapping[str, Tensor]:
+        return self.env.info()
+
     def final_errors(self, episodes: TensorDictBase) -> Tensor | None:
         last = {"observation": self._inner.unsqueeze(1), "step_count": episodes["next", "step_count"][:, -1:]}
         return self.env.final_errors(TensorDict(next=last, batch_size=[len(episodes), 1]))

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from results.claims import BENCHMARKS
 from results.studies import FOLDER, names, study
 from trl_crl.report.curves import comparison_plots
-from trl_crl.report.groups import Group
-from trl_crl.report.measures import MEASURES, estimate
+from trl_crl.report.groups import Group, measures_of
+from trl_crl.report.measures import estimate
 from trl_crl.report.optimum import optimum_of
 from trl_crl.report.style import AGENT_COLOURS, OPTIMUM, paper_style
 
@@ -55,13 +55,14 @@ def _draw(axes: Axes, group: Group, row: str) -> None:
 
 
 def write_seed_table(name: str) -> None:
+    measures = measures_of([group for groups in study(name).groups().values() for group in groups])
     rows = [
         [env, group.label, seed, *scores]
         for env, groups in study(name).groups().items()
         for group in groups
-        for seed, scores in group.scores().items()
+        for seed, scores in group.scores(measures).items()
     ]
-    table = pd.DataFrame(rows, columns=["env", "group", "seed", *MEASURES])
+    table = pd.DataFrame(rows, columns=["env", "group", "seed", *measures])
     table.to_csv(FOLDER / f"{name}.csv", index=False, float_format="%.4g")
 
 

@@ -69,7 +69,8 @@ def train(*overrides: str) -> Result:
     return train_config(validate(compose(*overrides)))
 
 
-def train_config(config: Config, *, in_sweep: bool = False) -> Result:
+def train_config(config: Config, *, label: str = "") -> Result:
+    """In a sweep, `label` starts each line of its progress."""
     run = RunDirectory(config.path)
     page = run.path / "report" / "index.html"
     gpu = torch.cuda.device(-1 if config.device == "cpu" else config.device)
@@ -81,7 +82,7 @@ def train_config(config: Config, *, in_sweep: bool = False) -> Result:
             log.info("%s has already finished: nothing to do.", run.path)
             run.note_other_code()
         else:
-            builders.make_trainer(config, in_sweep=in_sweep).train(partial(inherit, config))
+            builders.make_trainer(config, label=label).train(partial(inherit, config))
         summary = run.summary()
         if reports:
             from trl_crl.report import write_report  # Its imports would delay the first update.

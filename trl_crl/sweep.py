@@ -5,7 +5,7 @@ import multiprocessing.connection
 import os
 import signal
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -18,6 +18,7 @@ from trl_crl.config.schema import Config
 from trl_crl.config.validation import validate
 from trl_crl.errors import ConfigError, Interrupted, RunError
 from trl_crl.hardware import usable_cores
+from trl_crl.runs.format import MACHINE_KEYS
 from trl_crl.training.signals import StopRequest, requeuing
 
 # Small networks leave a GPU waiting on kernel launches, but each job's CUDA context takes memory.
@@ -61,6 +62,7 @@ def sweep(configs: Sequence[Config]) -> None:
         workers = min(workers, jobs_per_gpu * len(wanted))
     print(f"{len(by_path)} runs, {min(workers, len(by_path))} at a time.", flush=True)
     context = process.job_context()
+    labels = dict(zip(by_path, swept_values(list(by_path.values())), strict=True))
     waiting, failed, devices = list(by_path.values()), [], Devices(jobs_per_gpu)
     running: dict[Any, tuple[BaseProcess, str]] = {}
 
@@ -77,7 +79,7 @@ def sweep(configs: Sequence[Config]) -> None:
     with StopRequest(on_request=stop_jobs) as stop:
         while running or (waiting and not stop.requested):
             if len(running) < workers and not stop.requested and (config := next_config()):
-                job = context.Process(target=_job, args=(config,), name=str(config.path))
+                job = context.Process(target=_job, args=(config, labels[config.path]), name=str(config.path))
                 job.start()
                 running[job.sentinel] = job, config.device
                 if stop.requested:
@@ -95,11 +97,35 @@ def sweep(configs: Sequence[Config]) -> None:
         raise RunError(f"{len(failed)} of {len(by_path)} runs failed: {', '.join(failed)}")
 
 
-def _job(config: Config) -> None:
+def swept_values(configs: Sequence[Config]) -> list[str]:
+    """What sets each config apart from the others."""
+    from trl_crl.report.labels import short_labels  # Its imports would delay each job's start.
+    from trl_crl.report.runs import flatten
+
+    kinds: dict[str, dict[str, Any]] = defaultdict(dict)
+    keys = []
+    for config in configs:
+        settings = flatten(
+            {key: value for key, value in config.plain().items() if key not in ("seed", *MACHINE_KEYS)}
+        )
+        kinds[config.env.name][key := repr(settings)] = settings
+        keys.append(key)
+    labels = {
+        key: label
+        for own in kinds.values()
+        for key, label in zip(own, short_labels(list(own.values())), strict=True)
+    }
+    return [
+        f"{config.env.name} {labels[key]} seed={config.seed}"
+        for config, key in zip(configs, keys, strict=True)
+    ]
+
+
+def _job(config: Config, label: str) -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     process.prepare()
     with process.exit_on_user_error(f"{config.path}: "):
-        print(one_line(train_config(config, in_sweep=True)), flush=True)
+        print(f"{label} is done in {one_line(train_config(config, label=label))}", flush=True)
 
 
 def _stop_with_parent() -> None:
@@ -113,13 +139,18 @@ def remote_job(settings: Mapping[str, Any]) -> None:
     """One job of a cluster launcher, checked on the machine that runs it."""
     with requeuing():
         process.prepare()
-        print(one_line(train_config(validate(settings), in_sweep=True)), flush=True)
+        config = validate(settings)
+        print(one_line(train_config(config, label=str(config.path))), flush=True)
 
 
 def one_line(result: Result) -> str:
-    unit = "return" if result.summary["online_error"] is None else "error"
+    unit = next(
+        unit for unit in ("success", "error", "return") if result.summary.get(f"all_tasks_{unit}") is not None
+    )
     names = [
-        name for name in ("online", "current", "all_tasks", "held_out") if f"{name}_{unit}" in result.summary
+        name
+        for name in ("online", "current", "all_tasks", "held_out")
+        if result.summary.get(f"{name}_{unit}") is not None
     ]
     scores = ", ".join(f"{name} {result.summary[f'{name}_{unit}']:.3f}" for name in names)
     return f"{result.run_dir}: {unit} {scores}" + (f"; report {result.report}" if result.report else "")

@@ -15,7 +15,7 @@ from trl_crl.config.schema import described_keys
 from trl_crl.config.typed import typed
 from trl_crl.errors import ConfigError
 
-MEASURES = ("online", "current", "all_tasks", "worst_task", "next_task")
+MEASURES = ("online", "current", "all_tasks", "worst_task", "next_task", "forgetting", "held_out")
 
 
 def main() -> None:
@@ -89,14 +89,13 @@ def _run(jobs: list[dict[str, Any]], in_sweep: bool) -> None:
         sweep(configs)
         return
     result = train_config(configs[0])
-    rows = {name: (f"{name}_error", f"{name}_return") for name in MEASURES}
-    print(f"\n{'':12}{'error':>10}{'return':>10}")
-    rows["forgetting"] = "forgetting", "forgetting_return"
-    if "held_out_return" in result.summary:
-        rows["held_out"] = "held_out_error", "held_out_return"
-    for name, keys in rows.items():
-        cells = ("-" if result.summary[key] is None else f"{result.summary[key]:.3f}" for key in keys)
-        print(f"{name:12}" + "".join(f"{cell:>10}" for cell in cells))
+    units = ["error", "return", *["success"] * ("all_tasks_success" in result.summary)]
+    print(f"\n{'':12}" + "".join(f"{unit:>10}" for unit in units))
+    for name in (name for name in MEASURES if f"{name}_return" in result.summary):
+        values = (
+            result.summary.get(f"{name}_{unit}".replace("forgetting_error", "forgetting")) for unit in units
+        )
+        print(f"{name:12}" + "".join(f"{'-' if value is None else f'{value:.3f}':>10}" for value in values))
     print(f"\nRun:    {result.run_dir}" + (f"\nReport: {result.report}" if result.report else ""))
 
 

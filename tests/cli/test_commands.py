@@ -35,7 +35,7 @@ def test_train_then_evaluate_from_another_folder(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     (run_dir,) = tmp_path.glob("runs/point-3rl-*/seed7")
     summary = json.loads((run_dir / "summary.json").read_text())
-    assert "task 3/3, error" in done.stdout and f"{summary['all_tasks_error']:.3f}" in done.stdout
+    assert "block 3/3, error" in done.stdout and f"{summary['all_tasks_error']:.3f}" in done.stdout
     assert (tmp_path / done.stdout.split("Report: ")[1].strip()).is_file()
     assert {path.name for path in tmp_path.iterdir()} == {"conf", "runs"}
 
@@ -182,7 +182,7 @@ def test_a_terminal_gets_a_bar(tmp_path):
     subprocess.run(["stty", "cols", "120", "rows", "20"], stdin=theirs, check=True)
     subprocess.run(command("train", *TINY), cwd=tmp_path, stderr=theirs, check=True)
     shown = os.read(ours, 100_000).decode()
-    assert "task 3/3, error" in shown and "18/18" in shown and "ep/s" in shown
+    assert "block 3/3, error" in shown and "18/18" in shown and "ep/s" in shown
 
 
 @pytest.mark.slow

@@ -167,3 +167,18 @@ def test_wandb_continues_a_resumed_run_and_not_a_deleted_one(tmp_path):
     assert ids() == [first, first]
     shutil.rmtree(run)
     assert ids() != [first]
+
+
+def test_progress_names_the_swept_values():
+    jobs = [
+        ("agent=sac", "sac.lr=0.1"),
+        ("agent=sac", "sac.lr=0.2", "seed=4"),
+        ("agent=retain",),
+        ("env=reacher",),
+    ]
+    assert sweep.swept_values([tiny_config(*job) for job in jobs]) == [
+        "point sac lr=0.1 seed=0",
+        "point sac lr=0.2 seed=4",
+        "point retain seed=0",
+        "reacher rd seed=0",
+    ]

@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 
 from trl_crl.report.curves import comparison_plots
 from trl_crl.report.style import line_styles
-from trl_crl.report.task_views import principal_components, score_matrix
+from trl_crl.report.task_views import principal_components, score_matrix, task_plots
 
 
 def figures(groups):
@@ -47,6 +47,8 @@ def test_heat_map_puts_shuffled_tasks_in_training_order(sweep):
     (group,) = sweep({"order": (2, 0, 3, 1)})["point"]
     by_checkpoint = group.runs[0].evaluation["error"].to_numpy().reshape(4, 4)
     assert score_matrix(group.runs[0]).to_numpy() == pytest.approx(by_checkpoint.T[[2, 0, 3, 1]])
+    heat_map = next(task_plots(group)).figure.axes[0]
+    assert [label.get_text() for label in heat_map.get_yticklabels()] == ["2", "0", "3", "1"]
 
 
 @pytest.mark.parametrize(("rank", "size"), [(2, 6), (1, 1)])
@@ -58,11 +60,12 @@ def test_projection_keeps_distances_within_a_plane(rank, size):
     assert pdist(projected) == pytest.approx(pdist(points))
 
 
-def test_agents_keep_their_colour_and_variants_differ():
-    styles = line_styles(["sac", "mine", *["srd"] * 12])
-    assert [style["color"] for style in line_styles(["srd", "mine"])] == [
-        styles[2]["color"],
-        styles[1]["color"],
+def test_agents_keep_their_colour_and_each_swept_value_has_its_own():
+    swept = [(agent, f"{agent} beta={beta}") for agent in ("rd", "srd") for beta in range(5)]
+    styles = line_styles([("sac", "sac"), ("mine", "mine"), *swept])
+    colours = [style["color"] for style in styles]
+    assert [style["color"] for style in line_styles([("mine", "mine lr=1"), ("sac", "sac")])] == colours[
+        1::-1
     ]
-    assert len({style["color"] for style in styles}) == 3
-    assert len({str(style) for style in styles}) == 14
+    assert colours[2:7] == colours[7:] and len(set(colours)) == 7
+    assert len({str(style) for style in styles}) == 12

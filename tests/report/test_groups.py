@@ -24,7 +24,9 @@ def test_seeds_and_machines_pool_but_envs_do_not(sweep):
             [("srd", {}), ("srd", {"replay.beta": 0.5}), ("usrd", {})],
             ["srd beta=0.5", "srd beta=0.8", "usrd"],
         ),
-        ([("sac", {}), ("srd", {"sac.lr": 0.01})], ["sac lr=0.001", "srd lr=0.01"]),
+        ([("sac", {}), ("srd", {"sac.lr": 0.01})], ["sac", "srd"]),
+        ([("sac", {}), ("srd", {"env.horizon": 9})], ["sac horizon=50", "srd horizon=9"]),
+        ([("sac", {}), ("sac", {"sac.lr": 0.01}), ("srd", {})], ["sac lr=0.001", "sac lr=0.01", "srd"]),
         ([("sac", {"agent.lr": 1}), ("sac", {"agent.lr": 2})], ["sac agent.lr=1", "sac agent.lr=2"]),
         (
             [("sac", {}), ("sac", {"schedule.turns": 2, "schedule.name": "shuffled"})],

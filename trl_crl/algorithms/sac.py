@@ -6,8 +6,8 @@ from torchrl.modules import OneHotCategorical, ProbabilisticActor
 
 from trl_crl.algorithms.base import Algorithm
 from trl_crl.hooks import Groups
-from trl_crl.modules import Layout, make_actor
-from trl_crl.modules.actor import CategoricalActor
+from trl_crl.modules import GaussianActor, Layout
+from trl_crl.modules.actor import CategoricalActor, squashed
 from trl_crl.objectives import ConditionedDiscreteSACLoss, ConditionedSACLoss
 
 # Of a uniform choice's entropy. TorchRL's 0.98 leaves a policy all but random.
@@ -18,7 +18,7 @@ class SAC(Algorithm):
     """SAC, continuous or discrete, with a learned temperature and the lowest of any number of critics.
 
     `target_entropy` defaults to `entropy_per_action` times the action's size or, if discrete, to half a
-    uniform choice's entropy.
+    uniform choice's entropy. A subclass with continuous actions may pass its `own_actor`.
     """
 
     def __init__(
@@ -28,6 +28,7 @@ class SAC(Algorithm):
         target_entropy: float | None = None,
         alpha_init: float = 0.1,
         entropy_per_action: float = -1.0,
+        own_actor: GaussianActor | None = None,
     ) -> None:
         keys, inputs, actions = layout.actor_keys, layout.actor_inputs, layout.actions
         if layout.discrete:
@@ -40,7 +41,8 @@ class SAC(Algorithm):
             if not 0 <= entropy <= math.log(actions):
                 raise ValueError(f"target_entropy must be from 0 to log {actions}, not {entropy}")
         else:
-            actor = make_actor(keys, inputs, actions, layout.hidden, layout.layer_norm, layout.action_scale)
+            shape = layout.hidden, layout.layer_norm, layout.action_scale
+            actor = squashed(own_actor or GaussianActor(keys, inputs, actions, *shape))
             entropy = entropy_per_action * actions if target_entropy is None else target_entropy
         kind = ConditionedDiscreteSACLoss if layout.discrete else ConditionedSACLoss
         loss = kind(actor, layout.make_critics(), gamma=gamma, target_entropy=entropy, alpha_init=alpha_init)

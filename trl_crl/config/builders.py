@@ -45,8 +45,6 @@ from trl_crl.training.clock import round_size
 
 # The widths from which bf16 saves more than it costs: in our own products, and in oneDNN's.
 OWN_BF16_WIDTH, LIBRARY_BF16_WIDTH = 64, 256
-# The most simulators that an evaluation keeps of an env that is not natively batched.
-MOST_COPIES = 32
 STREAMS = ("weights", "training", "diagnostics", "schedule", "mitigation", "envs", "evaluation", "parts")
 log = logging.getLogger(__name__)
 
@@ -102,7 +100,7 @@ def make_env(config: Config, num_envs: int) -> TaskEnv:
 
 def make_scoring_env(config: Config, episodes: int) -> TaskEnv:
     """An env to `evaluate` that many episodes in: all at once, or in turns if each needs a simulator."""
-    turns = math.ceil(episodes / MOST_COPIES)
+    turns = math.ceil(episodes / getattr(locate(config.env, "env"), "most_copies", TaskEnv.most_copies))
     env = make_env(config, math.ceil(episodes / turns))
     if turns == 1 or env.holds_copies:
         return env
@@ -240,6 +238,7 @@ def make_agent(config: Config, env: TaskEnv) -> Agent:
             **agent.model_dump(include={"sample_embedding", "scout_steps", "standardise"}),
         )
     shared = config.sac.model_dump(exclude={"lr", "tau"})
+    shared["distinct_tasks"] = len(make_schedule(config).goals) if agent.sees_task else 0
     modelled = any({"reward", "transition"} & set(role.feeds) for role in roles)
     with seeded(stream_seed(config, "weights")), blaming("agent"):
         return Agent(
@@ -292,14 +291,14 @@ def _built(kind: Any, part: Part, section: str, /, **supplied: Any) -> Any:
     return built
 
 
-def make_trainer(config: Config, *, in_sweep: bool = False) -> Trainer:
+def make_trainer(config: Config, *, label: str = "") -> Trainer:
     with ExitStack() as unless_built:
-        trainer = _make_trainer(config, in_sweep, unless_built)
+        trainer = _make_trainer(config, label, unless_built)
         unless_built.pop_all()
     return trainer
 
 
-def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
+def _make_trainer(config: Config, label: str, envs: ExitStack) -> Trainer:
     run, schedule = RunDirectory(config.path), schedule_of_run(config, config.path)
     train, clock = config.train, make_clock(config, schedule)
     # A stored run goes on in the rounds that it began with.
@@ -336,12 +335,13 @@ def _make_trainer(config: Config, in_sweep: bool, envs: ExitStack) -> Trainer:
         stream_seed(config, "evaluation"),
         evaluation.episodes,
         held_out_goals(config),
+        evaluation.within_task,
+        agent,
     )
 
     monitors: list[Monitor] = []
     if config.progress:
-        label = f"{run.path}: " if in_sweep else ""
-        monitors.append(Progress(clock.ends, clock.unit, label, bar=not in_sweep))
+        monitors.append(Progress(clock.ends, clock.unit, label and f"{label}: ", bar=not label))
     if config.logger != "none":
         monitors.append(ExternalLogger(config.logger, run.path, config.plain()))
     per_step = train.updates_per_step or float(train.updates_per_episode is None)

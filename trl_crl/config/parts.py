@@ -47,6 +47,7 @@ class Context(TypedDict, total=False):
     gamma: float
     target_entropy: float | None
     alpha_init: float
+    distinct_tasks: int  # How many the schedule has. For any agent but the oracle, it is 0.
     # For a sampler.
     items: int  # The most episodes that the buffer can hold.
     rest: Any  # The sampler of what is not recent, which one mixture hands to another.

@@ -40,7 +40,14 @@ def time_limit(_parent_: DictConfig) -> int:
     raise ValueError("env.horizon is missing, and env.id names no Gymnasium env with a time limit")
 
 
+def shortest_task(_root_: DictConfig) -> int:
+    """The env steps of the task that has the fewest, if no episode ends early."""
+    steps, episodes = _root_.schedule.steps_per_task, _root_.schedule.episodes_per_task
+    least = min(budget) if OmegaConf.is_list(budget := steps or episodes) else budget
+    return least if steps else least * _root_.env.horizon * _root_.env.episodes_per_trial
+
+
 def register() -> None:
     setup_globals()
-    for resolver in (on_gpu, product, unless, discount, time_limit):
+    for resolver in (on_gpu, product, unless, discount, time_limit, shortest_task):
         OmegaConf.register_new_resolver(f"trl_crl.{resolver.__name__}", resolver, replace=True)

@@ -174,6 +174,9 @@ class TrainConfig(Section):
 class EvaluationConfig(Section):
     every: Count = about("tasks between evaluations")
     episodes: Count = about("episodes of each task in an evaluation, at least 1")
+    within_task: int = about(
+        "evenly spaced evaluations of each task while it trains, 0 to 1000", ge=0, le=1000
+    )
     diagnostic_episodes: int = about("sampled episodes of each task for the diagnostics, at least 2", ge=2)
     drift_episodes: Count = about("training episodes over which drift is measured")
 

@@ -1,8 +1,10 @@
 """Whole episodes, and their scores."""
 
-from collections.abc import Callable, Collection, Iterator
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from tensordict import TensorDictBase
@@ -15,15 +17,20 @@ from trl_crl.modules.encoder import real_steps
 from trl_crl.randomness import seeded
 
 Row = dict[str, float | None]
+OWN_COLUMNS = ("episode", "task", "error", "return", "length", "env_steps", "block")
 
 
 @dataclass(frozen=True)
 class Scores:
-    """The episodes [N, T], and for each goal the final error (if the env has one) and the return."""
+    """The episodes [N, T], and for each goal the final error (if the env has one) and the return.
+
+    `info` has the env's further scores for each goal, under the names of their columns.
+    """
 
     rollout: TensorDictBase
     errors: Tensor | None
     returns: Tensor
+    info: Mapping[str, Tensor] = field(default_factory=dict)
 
     @property
     def observations(self) -> Tensor:
@@ -45,7 +52,10 @@ class Scores:
 
     def rows(self) -> list[Row]:
         errors = [None] * len(self.returns) if self.errors is None else self.errors.tolist()
-        return [{"error": e, "return": r} for e, r in zip(errors, self.returns.tolist(), strict=True)]
+        columns = {"error": errors, "return": self.returns.tolist()}
+        for name, values in self.info.items():
+            columns[name] = [value if math.isfinite(value) else None for value in values.tolist()]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def evaluate(
@@ -73,7 +83,7 @@ def evaluate(
         raise ConfigError(f"episodes must be at least 1, not {episodes}.")
     wanted = goals.repeat_interleave(episodes or size // len(goals), 0)
     exploration = ExplorationType.RANDOM if explore else ExplorationType.DETERMINISTIC
-    rollouts, errors = [], []
+    rollouts, errors, infos = [], [], []
     with seeded(seed), set_exploration_type(exploration), _evaluating(policy):
         env.set_seed(seed)
         for turn in wanted.split(size):
@@ -82,13 +92,32 @@ def evaluate(
             rollouts.append(env.episodes(policy, steps, unrecorded))
             if (ended := env.final_errors(rollouts[-1])) is not None:
                 errors.append(ended)
+            infos.append(
+                {
+                    _column(key): torch.as_tensor(value).cpu().double().view(size)
+                    for key, value in env.info().items()
+                }
+            )
     rollout = rollouts[0] if len(wanted) == size else _joined(rollouts)[: len(wanted)]
 
     def by_goal(values: Tensor) -> Tensor:
         return values[: len(wanted)].view(len(goals), -1).mean(1)
 
     returns = by_goal(rollout["next", "reward"].sum((1, 2)))
-    return Scores(rollout, by_goal(torch.cat(errors)) if errors else None, returns)
+    unknown = torch.full([size], math.nan, dtype=torch.float64)
+    info = {
+        name: torch.cat([each.get(name, unknown) for each in infos])[: len(wanted)]
+        .view(len(goals), -1)
+        .nanmean(1)
+        for name in dict.fromkeys(name for each in infos for name in each)
+    }
+    return Scores(rollout, by_goal(torch.cat(errors)) if errors else None, returns, info)
+
+
+def _column(key: str) -> str:
+    """A name that is only a name to a spreadsheet, and that no column of ours has."""
+    name = re.sub(r"\W", "_", key, flags=re.ASCII)
+    return f"info_{name}" if re.fullmatch(rf"{'|'.join(OWN_COLUMNS)}|goal_\d+|", name) else name
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The continual measures, from the checkpoint-by-task matrix."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -9,13 +8,13 @@ from trl_crl.errors import RunError
 
 
 def continual_measures(
-    matrix: np.ndarray, blocks: Sequence[int], order: Sequence[int], unit: Literal["error", "return"]
+    matrix: np.ndarray, blocks: Sequence[int], order: Sequence[int], unit: str
 ) -> dict[str, float | None]:
     """`matrix[i, task]` is a score after block `blocks[i]`, and block b trained on task `order[b]`.
 
-    Forgetting is positive when scores got worse, in either unit. A measure with no data is None, as all
-    are for a matrix of nothing but NaN. Among other scores, a NaN is an error. A masked score is that of a
-    task which was added later.
+    Only errors are better low, and forgetting is positive when scores got worse. A measure with no data is
+    None, as all are for a matrix of nothing but NaN. Among other scores, a NaN is an error. A masked score
+    is that of a task which was added later.
     """
     unknown, matrix = np.ma.getmaskarray(matrix), np.asarray(matrix, dtype=float)
     has_data = not (np.isnan(matrix) | unknown).all()
@@ -34,7 +33,7 @@ def continual_measures(
         f"current_{unit}": current,
         f"all_tasks_{unit}": last,
         f"worst_task_{unit}": [worse * np.max(worse * last)],
-        "forgetting" if unit == "error" else "forgetting_return": lost,
+        "forgetting" if unit == "error" else f"forgetting_{unit}": lost,
         f"next_task_{unit}": upcoming,
     }
     return {name: mean(values) if has_data else None for name, values in parts.items()}

@@ -2,7 +2,17 @@
 
 from trl_crl.mitigations.base import Mitigation, PeriodicMitigation
 from trl_crl.mitigations.distillation import Distillation
+from trl_crl.mitigations.fresh_replay import FreshReplay
 from trl_crl.mitigations.model_replay import ModelReplay
 from trl_crl.mitigations.regularisation import EWC, L2, MAS
 
-__all__ = ["EWC", "L2", "MAS", "Distillation", "Mitigation", "ModelReplay", "PeriodicMitigation"]
+__all__ = [
+    "EWC",
+    "L2",
+    "MAS",
+    "Distillation",
+    "FreshReplay",
+    "Mitigation",
+    "ModelReplay",
+    "PeriodicMitigation",
+]

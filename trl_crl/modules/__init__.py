@@ -1,6 +1,6 @@
 """The networks, as TensorDict modules."""
 
-from trl_crl.modules.actor import Actor, SquashedGaussian, make_actor
+from trl_crl.modules.actor import Actor, GaussianActor, SquashedGaussian, make_actor
 from trl_crl.modules.critic import Critic, DiscreteCritic
 from trl_crl.modules.encoder import Encoder, Posterior
 from trl_crl.modules.gru import GRUEncoder
@@ -15,6 +15,7 @@ __all__ = [
     "DiscreteCritic",
     "Encoder",
     "GRUEncoder",
+    "GaussianActor",
     "GaussianHead",
     "Layout",
     "LinearRecurrentEncoder",

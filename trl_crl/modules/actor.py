@@ -105,7 +105,10 @@ class GaussianActor(Actor):
         self.action_scale = action_scale
 
     def moments(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        loc, log_std = self.mlp(*inputs).to(inputs[0].dtype).chunk(2, -1)
+        return self.split(self.mlp(*inputs).to(inputs[0].dtype))
+
+    def split(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        loc, log_std = outputs.chunk(2, -1)
         return loc * self.action_scale, (log_std + math.log(self.action_scale)).clamp(*LOG_STD_RANGE)
 
     def act(self, noise: Tensor, *inputs: Tensor) -> Tensor:
@@ -129,7 +132,10 @@ def make_actor(
 
     `inputs` is the total width of `in_keys`.
     """
-    network = GaussianActor(in_keys, inputs, actions, hidden, layer_norm, action_scale)
+    return squashed(GaussianActor(in_keys, inputs, actions, hidden, layer_norm, action_scale))
+
+
+def squashed(network: GaussianActor) -> ProbabilisticActor:
     return ProbabilisticActor(
         network,
         in_keys=network.out_keys,

@@ -77,8 +77,12 @@ def _files(run: Run, first: bool) -> Iterator[tuple[str, bytes]]:
             yield name, json.dumps(read_mapping(run.path / name)).encode()
     for name in TABLES:
         table = getattr(run, name)
-        table = table.astype({column: int for column in ("episode", "task", "step") if column in table})
+        table = table.astype(
+            {column: int for column in ("episode", "task", "step", "block") if column in table}
+        )
         table = table.astype({"env_steps": "Int64"} if "env_steps" in table else {})
+        if name == "within_task" and table.empty:
+            continue
         rows = table if first or name not in ONE_SEED_TABLES else table[:0]
         yield (
             f"{name}.csv",

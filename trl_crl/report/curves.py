@@ -24,7 +24,7 @@ WINDOWS_PER_RUN = 40
 
 
 def comparison_plots(groups: Sequence[Group], optimum: Optimum | None = None) -> Iterator[Plot]:
-    styles = dict(zip(groups, line_styles([group.agent for group in groups]), strict=True))
+    styles = dict(zip(groups, line_styles([(group.agent, group.label) for group in groups]), strict=True))
     window = max(1, max(len(group.drawn[0].episodes) for group in groups) // WINDOWS_PER_RUN)
     unit = "return" if any(group.drawn[0].unit == "return" for group in groups) else "error"
     yield from _curve_plot(
@@ -45,6 +45,13 @@ def comparison_plots(groups: Sequence[Group], optimum: Optimum | None = None) ->
             styles,
             optimal=[optimum.errors.mean()] if optimum else [],
         )
+    yield from _curve_plot(
+        "evaluation-success",
+        "Success of the frozen agent, on the task in training and as a mean over all tasks.",
+        UNIT_LABELS["success"],
+        {"All tasks": _overall_success, "The task in training": _current_success},
+        styles,
+    )
     yield from _curve_plot(
         "evaluation-return",
         "Return of the frozen agent over all tasks, at each evaluation (the paper's 1b and 1d).",
@@ -89,6 +96,27 @@ def _training_score(run: Run, unit: str, window: int) -> pd.Series:
 
 def _evaluation_return(run: Run, over_tasks: str) -> pd.Series:
     return _timed(run, run.evaluation.groupby("episode")["return"].agg(over_tasks))
+
+
+def _overall_success(run: Run) -> pd.Series:
+    rows = run.evaluation
+    return (
+        _timed(run, rows.groupby("episode")["success"].mean())
+        if "success" in rows
+        else pd.Series(dtype=float)
+    )
+
+
+def _current_success(run: Run) -> pd.Series:
+    if "success" not in (rows := run.within_task):
+        trained = run.evaluation.merge(run.episodes[["episode", "task"]])
+        return _timed(run, trained.set_index("episode").get("success", pd.Series(dtype=float)))
+    if not run.finished:
+        return pd.Series(rows["success"].to_numpy(), run.times(rows["episode"])).groupby(level=0).mean()
+    # Seeds pass their marks at different steps, so each is drawn at the mark itself.
+    ends = [0, *run.evaluation_times(rows.groupby("block")["episode"].max())]
+    blocks = np.arange(1, len(rows) + 1) / run.settings["evaluation.within_task"]
+    return pd.Series(rows["success"].to_numpy(), np.interp(blocks, range(len(ends)), ends))
 
 
 def _diagnostic(run: Run, column: str) -> pd.Series:
@@ -159,9 +187,12 @@ def _beta_plot(groups: Sequence[Group]) -> Iterator[Plot]:
     if not sweeps:
         return
     configs = [dict(sorted(settings)) for settings in sweeps]
-    styles = line_styles([config["agent.name"] for config in configs])
+    labels = short_labels(configs)
+    styles = line_styles(
+        [(config["agent.name"], label) for config, label in zip(configs, labels, strict=True)]
+    )
     styles = [style | {"marker": style["marker"] or "p"} for style in styles]
-    figure, (axes,) = legend_panels(list(zip(short_labels(configs), styles, strict=True)))
+    figure, (axes,) = legend_panels(list(zip(labels, styles, strict=True)))
     column = MEASURES.index("online_return")
     for sweep, style in zip(sweeps.values(), styles, strict=True):
         estimates = [estimate(list(group.scores().values())) for group in sweep]

@@ -8,10 +8,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from trl_crl.report.labels import differing_keys, short_labels
-from trl_crl.report.measures import MEASURES
+from trl_crl.report.measures import MEASURES, families
 from trl_crl.report.runs import Run, Settings, one_line
+from trl_crl.report.transfer import with_forward_transfer
 
-AGENT_ORDER = ("sac", "3rl", "rd", "srd", "usrd", "hybrid", "retain", "oracle")
+AGENT_ORDER = (
+    "sac",
+    "3rl",
+    "rd",
+    "srd",
+    "usrd",
+    "hybrid",
+    "retain",
+    "finetune",
+    "packnet",
+    "clonex",
+    "oracle",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +56,10 @@ class Group:
     def legend(self) -> str:
         return self.label if self.finished else f"{self.label} (unfinished)"
 
-    def scores(self) -> dict[int, np.ndarray]:
-        """Each finished seed's values, in the order of `MEASURES`."""
+    def scores(self, measures: Sequence[str] = MEASURES) -> dict[int, np.ndarray]:
+        """Each finished seed's values, in the order of `measures`."""
         return {
-            run.seed: np.array([run.summary.get(name, np.nan) for name in MEASURES])
+            run.seed: np.array([run.summary.get(name, np.nan) for name in measures])
             for run in self.runs
             if run.summary is not None
         }
@@ -55,10 +68,24 @@ class Group:
 def group_runs(runs: Sequence[Run]) -> dict[str, list[Group]]:
     """Each env's groups, by the env's name. Budgets in steps need another axis, and so a section."""
     by_env: dict[str, dict[tuple, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
-        section = run.settings["env.name"] + (", by env steps" if run.steps_per_task else "")
+    for run in with_forward_transfer(runs):
+        section = run.settings["env.name"] + ", from scratch" * run.from_scratch
+        section += ", by env steps" * bool(run.steps_per_task)
         by_env[section][frozenset(run.settings.items()), _outside_code(run)].append(run)
     return {env: _groups(list(by_env[env].values())) for env in sorted(by_env)}
+
+
+def families_of(groups: Sequence[Group]) -> dict[str, list[str]]:
+    return families(
+        dict.fromkeys(name for group in groups for run in group.runs for name in run.summary or {})
+    )
+
+
+def measures_of(groups: Sequence[Group]) -> list[str]:
+    """The paper's, and then any others that these runs have."""
+    return list(
+        dict.fromkeys([*MEASURES, *(name for names in families_of(groups).values() for name in names)])
+    )
 
 
 def _groups(members: list[list[Run]]) -> list[Group]:

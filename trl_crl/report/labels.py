@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from trl_crl.report.runs import Settings, one_line
 
-# Choosing an agent sets these, so between two agents a difference in them goes without saying.
-SET_BY_AGENT = ("agent.", "replay.", "mitigation.")
+WORLD = ("env.", "noise.")
+# Between two methods, only a difference in these is named. Any other is part of how each is tuned.
+PROBLEM = (*WORLD, "schedule.")
 
 
 def differing_keys(configs: Sequence[Settings]) -> list[str]:
@@ -17,17 +18,17 @@ def differing_keys(configs: Sequence[Settings]) -> list[str]:
 def method(config: Settings) -> str:
     """The agent's name, and those of its mitigations."""
     added = [str(value) for key, value in config.items() if re.fullmatch(r"mitigation\.[^.]+\.name", key)]
-    return " + ".join([config["agent.name"], *sorted(added)])
+    return " + ".join([config["agent.name"], *sorted(set(added) - {config["agent.name"]})])
 
 
 def short_labels(configs: Sequence[Settings]) -> list[str]:
     """For each config, its method and the fewest settings that set it apart."""
     differing = [key for key in differing_keys(configs) if key != "told"]
-    shared = _telling_keys(configs, [key for key in differing if not key.startswith(SET_BY_AGENT)])
+    shared = _telling_keys(configs, [key for key in differing if key.startswith(PROBLEM)])
     own = {
         agent: _telling_keys(
             [config for config in configs if method(config) == agent],
-            [key for key in differing if key.startswith(SET_BY_AGENT)],
+            [key for key in differing if not key.startswith(PROBLEM)],
         )
         for agent in set(map(method, configs))
     }

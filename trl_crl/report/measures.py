@@ -1,5 +1,6 @@
 """The measures in `summary.json`, and their interval over seeds."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +30,32 @@ DIAGNOSTICS = [
     "embedding_drift_fixed",
     "probe_error",
 ]
-HELD_OUT = ["held_out_error", "held_out_return"]
-FAMILIES = {"Errors": ERRORS, "Returns": RETURNS, "Held-out tasks": HELD_OUT, "Embeddings": DIAGNOSTICS}
-MEASURES = ERRORS + RETURNS + DIAGNOSTICS + HELD_OUT
+MEASURES = ERRORS + RETURNS + DIAGNOSTICS
+MOMENTS = ("online", "current", "all_tasks", "worst_task", "forgetting", "next_task")
+RESAMPLES = 2000
+
+
+def families(names: Collection[str]) -> dict[str, list[str]]:
+    """Those of `names` that are measures, by family. Each number in an env's info has a family."""
+    units = [name.removeprefix("online_") for name in names if name.startswith("online_")]
+    further = {
+        unit: [f"{moment}_{unit}" for moment in MOMENTS] for unit in units if unit not in ("error", "return")
+    }
+    known = {
+        "Success": [*further.pop("success", []), "forward_transfer"],
+        "Errors": ERRORS,
+        "Returns": RETURNS,
+        "Held-out tasks": [name for name in names if name.startswith("held_out_")],
+        "Embeddings": DIAGNOSTICS,
+        "Plasticity": ["dormant_share"],
+        **{f"Info: {unit}": measures for unit, measures in further.items()},
+    }
+    # The paper's measures keep their columns, with or without values.
+    kept = {
+        title: [name for name in members if name in names or name in MEASURES]
+        for title, members in known.items()
+    }
+    return {title: members for title, members in kept.items() if members}
 
 
 class Estimate(NamedTuple):
@@ -53,3 +77,22 @@ def estimate(values: ArrayLike) -> Estimate:
 
         variance = np.nansum((samples - mean) ** 2, axis=0) / (seeds - 1)
         return Estimate(seeds, mean, stdtrit(seeds - 1, 0.975) * np.sqrt(variance / seeds))
+
+
+def interquartile_mean(strata: Sequence[np.ndarray]) -> tuple[float, float, float]:
+    """The mean of the middle half of all the values, and its 95% interval by a bootstrap within each stratum.
+
+    There is no interval if a stratum has one value.
+    """
+
+    def middle(samples: np.ndarray) -> np.ndarray:
+        cut = samples.shape[-1] // 4
+        return np.sort(samples)[..., cut : samples.shape[-1] - cut].mean(-1)
+
+    value = float(middle(np.concatenate(strata)))
+    if min(map(len, strata)) < 2:
+        return value, np.nan, np.nan
+    rng = np.random.default_rng(0)
+    resampled = np.concatenate([rng.choice(values, (RESAMPLES, len(values))) for values in strata], -1)
+    low, high = np.quantile(middle(resampled), [0.025, 0.975]).tolist()
+    return value, low, high

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from trl_crl.report.labels import WORLD
 from trl_crl.report.measures import MEASURES
 from trl_crl.report.runs import ReportError, Run, Settings, read_file, settings_of
 from trl_crl.runs.record import DamagedRunError
@@ -24,23 +25,19 @@ class Optimum:
         same_goals = goals.shape == self.goals.shape and np.allclose(goals, self.goals, 1e-3, 1e-6)
         return same_goals and _world(run.settings) == _world(self.settings)
 
-    def scores(self) -> np.ndarray:
-        """In the order of `MEASURES`. It is optimal on every task at all times."""
+    def scores(self, measures: Sequence[str] = MEASURES) -> np.ndarray:
+        """In the order of `measures`. It is optimal on every task at all times."""
         values = {"worst_task_error": self.errors.max(), "worst_task_return": self.returns.min()}
         values |= {"forgetting": 0.0, "forgetting_return": 0.0}
         for unit, scores in (("error", self.errors), ("return", self.returns)):
             values |= {
                 f"{when}_{unit}": scores.mean() for when in ("online", "current", "all_tasks", "next_task")
             }
-        return np.array([values.get(name, np.nan) for name in MEASURES])
+        return np.array([values.get(name, np.nan) for name in measures])
 
 
 def _world(settings: Settings) -> Settings:
-    return {
-        key: value
-        for key, value in settings.items()
-        if key.startswith(("env.", "noise.")) and key != "env.backend"
-    }
+    return {key: value for key, value in settings.items() if key.startswith(WORLD) and key != "env.backend"}
 
 
 def load_optima(dirs: Sequence[Path]) -> Iterator[Optimum]:

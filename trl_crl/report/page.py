@@ -11,9 +11,11 @@ import jinja2
 
 from trl_crl.errors import RunError
 from trl_crl.report import tables
+from trl_crl.report.aggregate import across_benchmarks
 from trl_crl.report.archive import unpacked
 from trl_crl.report.curves import comparison_plots
 from trl_crl.report.groups import Group, group_runs, notices
+from trl_crl.report.numbers import rounded
 from trl_crl.report.optimum import Optimum, load_optima, optimum_of
 from trl_crl.report.runs import ReportError, load_runs, one_line
 from trl_crl.report.style import Plot, paper_style
@@ -45,18 +47,21 @@ def write_report(dirs: Sequence[Path], out: Path) -> Path:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    out = Path(out)
+    out, overall = Path(out), across_benchmarks(envs)
     page = out / "index.html"
     try:
         out.mkdir(parents=True, exist_ok=True)
         run_table.write_csv(out / "runs.csv")
+        if overall.rows:
+            overall.write_csv(out / "overall.csv")
+            overall.write_latex(out / "overall.tex")
         with paper_style():
             sections = [
                 _write_section(env, groups, optima, inside(out, stem))
                 for (env, groups), stem in zip(envs.items(), _file_stems(envs), strict=True)
             ]
         html = templates.get_template("page.html").render(
-            sections=sections, warnings=warnings, runs=run_table
+            sections=sections, warnings=warnings, runs=run_table, overall=overall, rounded=rounded
         )
         write_atomically(page, html.encode(errors="replace"))
     except RunError as error:
@@ -78,14 +83,20 @@ def _write_section(env: str, groups: list[Group], optima: list[Optimum], folder:
         "comparisons": comparisons.long(),
         "seeds": seeds,
         "settings": settings,
+        "iqm": tables.interquartile_table(groups),
     }
+    by_family = measures.by_family()
+    stems = dict(zip(by_family, _file_stems(by_family), strict=True))
+    for family, table in by_family.items():
+        table.write_latex(folder / f"{stems[family]}.tex")
     for name, table in files.items():
         table.write_csv(folder / f"{name}.csv")
     by_task = groups[:MAX_GROUPS_BY_TASK]
     return {
         "env": env,
         "folder": folder.name,
-        "measures": measures.by_family(),
+        "measures": by_family,
+        "stems": stems,
         "comparisons": comparisons.by_family(),
         "seeds": seeds,
         "settings": settings,

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from trl_crl.errors import UserError
-from trl_crl.report.measures import DIAGNOSTICS, MEASURES
+from trl_crl.report.measures import DIAGNOSTICS
 from trl_crl.runs import record
 from trl_crl.runs.format import FORMAT, MACHINE_KEYS, completed
 from trl_crl.runs.record import DamagedRunError
@@ -31,11 +31,10 @@ TABLES = {
     "trajectories": (["task", "step"], ["x", "y"]),
     "diagnostics": (["episode"], DIAGNOSTICS),
     "embeddings": (["episode", "task"], ["z_0"]),
+    "within_task": ([], ["episode", "task", "block", "error", "return"]),
 }
-# A run that began in format 1 may not know these.
-COUNTS = ["length", "env_steps"]
-# Only agents with an encoder, or envs with a position, have these.
-OPTIONAL_TABLES = ("diagnostics", "embeddings", "trajectories")
+# Not every run has these.
+OPTIONAL_TABLES = ("diagnostics", "embeddings", "trajectories", "within_task")
 
 
 def one_line(text: object) -> str:
@@ -63,10 +62,16 @@ class Run:
     trajectories: pd.DataFrame
     diagnostics: pd.DataFrame
     embeddings: pd.DataFrame
+    within_task: pd.DataFrame
 
     @property
     def finished(self) -> bool:
         return self.summary is not None
+
+    @property
+    def from_scratch(self) -> bool:
+        """Whether it is a reference for forward transfer."""
+        return self.settings.get("schedule._target_") == "trl_crl.envs.alone"
 
     @property
     def unit(self) -> str:
@@ -239,7 +244,7 @@ def flatten(config: dict[Any, Any], prefix: str = "") -> Settings:
 
 
 def _measures(summary: dict[str, Any]) -> dict[str, float]:
-    known = {name: float(summary[name]) for name in MEASURES if summary.get(name) is not None}
+    known = {name: float(value) for name, value in summary.items() if value is not None}
     return known | {"episodes": summary["episodes"]}
 
 
@@ -254,11 +259,13 @@ def _parse_table(text: str, name: str, finished: bool) -> pd.DataFrame:
         if column not in table:
             raise KeyError(column)
     # Diagnostics are undefined at times: drift at the start, and ratios when nothing varies.
-    required = table[keys] if name == "diagnostics" else table.drop(columns=COUNTS, errors="ignore")
+    # So are an env's further scores, and the counts of a run that began in format 1.
+    vectors = list(table.filter(regex=r"^(goal|z)_\d+$")) if name in ("tasks", "embeddings") else []
+    required = table[keys if name == "diagnostics" else list(dict.fromkeys(keys + values + vectors))]
     if "error" in required and required["error"].isna().all():  # The env has no notion of distance.
         required = required.drop(columns="error")
     if not np.isfinite(required.to_numpy()).all():
         raise ValueError("it has empty or non-finite cells")
-    if table.duplicated(keys).any():
+    if keys and table.duplicated(keys).any():
         raise ValueError(f"two rows have the same {' and '.join(keys)}")
-    return table.where(np.isfinite(table)).sort_values(keys)
+    return table.where(np.isfinite(table)).sort_values(keys or "episode", kind="stable")

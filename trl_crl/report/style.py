@@ -1,5 +1,6 @@
 """How figures look: sized for a paper's column, with one colour for each agent."""
 
+import itertools
 import logging
 import textwrap
 import zlib
@@ -62,14 +63,18 @@ AGENT_COLOURS = {
     "usrd": "#009E73",
     "hybrid": "#CC79A7",
     "retain": "#D55E00",
+    "finetune": "#999933",
+    "packnet": "#332288",
+    "clonex": "#882255",
     "oracle": "#000000",
 }
-OTHER_COLOURS = ("#332288", "#882255", "#999933", "#AA4499", "#661100")
+OTHER_COLOURS = ("#117733", "#44AA99", "#CC6677", "#AA4499", "#661100")
+VARIANT_COLOURS = ("#4477AA", "#EE6677", "#228833", "#CCBB44", "#66CCEE", "#AA3377", "#775533", "#EE8866")
 # The two lengths share no factor, so 40 variants pass before a pair repeats.
 DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1, 1, 1)), (0, (2, 2.5)))
 MARKERS = ("", "o", "s", "^", "D", "v", "x", "*")
 
-UNIT_LABELS = {"error": "Error (goal radii)", "return": "Return"}
+UNIT_LABELS = {"error": "Error (goal radii)", "return": "Return", "success": "Success rate"}
 
 LineStyle = dict[str, Any]
 OPTIMUM: LineStyle = {"color": "#000000", "linestyle": (0, (1, 2)), "linewidth": 0.9}
@@ -96,13 +101,20 @@ def paper_style() -> Iterator[None]:
         font_log.setLevel(level)
 
 
-def line_styles(agents: Sequence[str]) -> list[LineStyle]:
-    """A style for each entry. Entries that share a colour differ in dashes and markers."""
-    uses: Counter[str] = Counter()
+def line_styles(entries: Sequence[tuple[str, str]]) -> list[LineStyle]:
+    """A style for each agent and label. Entries that share a colour differ in dashes and markers.
+
+    Where an agent has several, what its label adds to its name has a colour, which is the same for any agent.
+    """
+    counts, uses = Counter(agent for agent, _ in entries), Counter[str]()
+    added = [
+        label.removeprefix(agent).split(" (")[0] if counts[agent] > 1 else "" for agent, label in entries
+    ]
+    variants = dict(zip(dict.fromkeys(filter(None, added)), itertools.cycle(VARIANT_COLOURS)))
     styles = []
-    for agent in agents:
+    for (agent, _), variant in zip(entries, added, strict=True):
         digest = zlib.crc32(agent.encode(errors="replace"))
-        colour = AGENT_COLOURS.get(agent, OTHER_COLOURS[digest % len(OTHER_COLOURS)])
+        colour = variants.get(variant) or AGENT_COLOURS.get(agent, OTHER_COLOURS[digest % len(OTHER_COLOURS)])
         dashes, marker = DASHES[uses[colour] % len(DASHES)], MARKERS[uses[colour] % len(MARKERS)]
         styles.append({"color": colour, "linestyle": dashes, "marker": marker})
         uses[colour] += 1

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from trl_crl.report.groups import Group
+from trl_crl.report.groups import Group, families_of, measures_of
 from trl_crl.report.labels import differing_keys
-from trl_crl.report.measures import FAMILIES, MEASURES, Estimate, estimate
+from trl_crl.report.measures import Estimate, estimate, interquartile_mean
+from trl_crl.report.numbers import latex
 from trl_crl.report.optimum import Optimum
 from trl_crl.report.runs import Run
 from trl_crl.runs.files import vacated
@@ -28,6 +29,9 @@ class Table:
         with vacated(path).open("w", newline="", encoding="utf-8", errors="replace") as file:
             csv.writer(file).writerows([_csv_cell(cell) for cell in row] for row in [self.header, *self.rows])
 
+    def write_latex(self, path: Path) -> None:
+        vacated(path).write_text(latex(self.header, self.rows), "utf-8", "replace")
+
 
 def _csv_cell(cell: Any) -> Any:
     # A leading quote makes a spreadsheet show the text instead of running it.
@@ -42,21 +46,22 @@ class Estimates:
 
     header: list[str]
     rows: list[tuple[list[str], Estimate]]
+    groups: Sequence[Group]
 
     def long(self) -> Table:
         rows = [
             [*names, measure, int(seeds), float(mean), float(mean - margin), float(mean + margin)]
             for names, estimates in self.rows
-            for measure, seeds, mean, margin in zip(MEASURES, *estimates, strict=True)
+            for measure, seeds, mean, margin in zip(measures_of(self.groups), *estimates, strict=True)
             if seeds
         ]
         return Table([*self.header, "measure", "seeds", "mean", "low", "high"], rows)
 
     def by_family(self) -> dict[str, Table]:
         """A table for each family of measures, whose cells are (seeds, mean, margin)."""
-        tables = {}
-        for family, measures in FAMILIES.items():
-            columns = [MEASURES.index(measure) for measure in measures]
+        tables, every = {}, measures_of(self.groups)
+        for family, measures in families_of(self.groups).items():
+            columns = [every.index(measure) for measure in measures]
             rows = [
                 [*names, int(seeds.max()), *zip(seeds[columns], mean[columns], margin[columns], strict=True)]
                 for names, (seeds, mean, margin) in self.rows
@@ -68,27 +73,44 @@ class Estimates:
 
 
 def group_estimates(groups: Sequence[Group], optimum: Optimum | None = None) -> Estimates:
-    rows = [([group.label], estimate(list(group.scores().values()))) for group in groups if group.finished]
+    measures = measures_of(groups)
+    rows = [
+        ([group.label], estimate(list(group.scores(measures).values()))) for group in groups if group.finished
+    ]
     if optimum:
-        rows.append((["optimum"], estimate([optimum.scores()])))
-    return Estimates(["group"], rows)
+        rows.append((["optimum"], estimate([optimum.scores(measures)])))
+    return Estimates(["group"], rows, groups)
 
 
 def paired_differences(groups: Sequence[Group]) -> Estimates:
     """Each group minus each earlier one, over the seeds that both have finished."""
     rows = []
-    scored = [(group.label, group.scores()) for group in groups]
+    scored = [(group.label, group.scores(measures_of(groups))) for group in groups]
     for (baseline, before), (label, after) in combinations(scored, 2):
         if differences := [after[seed] - before[seed] for seed in after if seed in before]:
             rows.append(([label, baseline], estimate(differences)))
-    return Estimates(["group", "minus"], rows)
+    return Estimates(["group", "minus"], rows, groups)
 
 
 def seed_table(groups: Sequence[Group]) -> Table:
+    measures = measures_of(groups)
     rows = [
-        [group.label, seed, *values.tolist()] for group in groups for seed, values in group.scores().items()
+        [group.label, seed, *values.tolist()]
+        for group in groups
+        for seed, values in group.scores(measures).items()
     ]
-    return Table(["group", "seed", *MEASURES], rows)
+    return Table(["group", "seed", *measures], rows)
+
+
+def interquartile_table(groups: Sequence[Group]) -> Table:
+    measures, rows = measures_of(groups), []
+    for group in (group for group in groups if group.finished):
+        for measure, values in zip(
+            measures, np.transpose(list(group.scores(measures).values())), strict=True
+        ):
+            if len(known := values[~np.isnan(values)]):
+                rows.append([group.label, measure, len(known), *interquartile_mean([known])])
+    return Table(["group", "measure", "seeds", "iqm", "low", "high"], rows)
 
 
 def settings_table(groups: Sequence[Group]) -> Table:

@@ -22,7 +22,8 @@ def task_plots(group: Group) -> Iterator[Plot]:
     run = group.drawn[0]
     title = f"{group.legend}, seed {run.seed}"
     if not run.evaluation.empty:
-        runs = group.drawn
+        # Seeds that met the tasks in other orders have no meaningful mean either.
+        runs = group.drawn if all(_order(other) == _order(run) for other in group.drawn) else [run]
         yield _heat_map(runs, title if len(runs) == 1 else f"{group.legend}, mean of {len(runs)} seeds")
     if not run.trajectories.empty:
         yield _trajectories(run, title)
@@ -30,12 +31,19 @@ def task_plots(group: Group) -> Iterator[Plot]:
         yield _embeddings(run, title)
 
 
+def _order(run: Run) -> list[int]:
+    return pd.unique(np.concatenate([run.episodes["task"], run.evaluation["task"]])).astype(int).tolist()
+
+
+def _unit(run: Run) -> str:
+    return "success" if "all_tasks_success" in (run.summary or {}) else run.unit
+
+
 def score_matrix(run: Run) -> pd.DataFrame:
-    """Scores by task and checkpoint. Rows count from 1 in training order, so that shuffled seeds line up."""
-    matrix = run.evaluation.pivot(index="task", columns="episode", values=run.unit)
+    """Scores by task and checkpoint. Rows are in training order, and keep their tasks' numbers."""
+    matrix = run.evaluation.pivot(index="task", columns="episode", values=_unit(run))
     matrix.columns = run.evaluation_times(matrix.columns)
-    order = pd.unique(np.concatenate([run.episodes["task"], matrix.index]))
-    return matrix.reindex(order).set_axis(range(1, len(order) + 1))
+    return matrix.reindex(_order(run))
 
 
 def principal_components(points: np.ndarray) -> np.ndarray:
@@ -46,26 +54,29 @@ def principal_components(points: np.ndarray) -> np.ndarray:
 
 
 def _heat_map(runs: list[Run], title: str) -> Plot:
-    scores = pd.concat([score_matrix(run) for run in runs]).groupby(level=0).mean().sort_index(axis=1)
+    scores = (
+        pd.concat([score_matrix(run) for run in runs]).groupby(level=0, sort=False).mean().sort_index(axis=1)
+    )
     checkpoints = scores.columns.to_numpy()
     figure, (axes,) = titled_panels(title)
-    unit = runs[0].unit
+    unit = _unit(runs[0])
     scale: dict[str, Any] = {"cmap": "magma"}
     if unit == "error":
         scale = {"cmap": "magma_r", "vmin": 0, "vmax": OPPOSITE_ERROR}
     cells = axes.pcolormesh(
         np.append(0, checkpoints),
-        np.arange(len(scores) + 1) + 0.5,
+        np.arange(len(scores) + 1) - 0.5,
         scores.to_numpy(),
         rasterized=True,
         **scale,
     )
     episodes = runs[0].episodes
-    position = pd.factorize(episodes["task"])[0] + 1
+    position = pd.factorize(episodes["task"])[0]
     axes.plot(
         runs[0].times(episodes["episode"]), position, color="#009E73", linewidth=0.8, drawstyle="steps-pre"
     )
-    axes.yaxis.set_major_locator(few_ticks(5, integer=True))
+    ticked = range(0, len(scores), -(-len(scores) // 8))
+    axes.set_yticks(ticked, [f"{scores.index[row]:.0f}" for row in ticked])
     axes.set(xlabel=runs[0].time_label, ylabel="Task, in training order", xlim=(0, checkpoints[-1]))
     add_colour_bar(
         figure, cells, UNIT_LABELS[unit], ticks=few_ticks(), extend="max" if "vmax" in scale else None

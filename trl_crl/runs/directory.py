@@ -25,7 +25,9 @@ TABLES = (
     "episodes",
     "losses",
     "evaluation",
+    "within_task",
     "held_out",
+    "plasticity",
     "diagnostics",
     "embeddings",
     "trajectories",
@@ -155,7 +157,8 @@ class RunDirectory:
         write_atomically(self.path / name, (json.dumps(content, indent=2) + "\n").encode())
 
     def append(self, table: str, rows: Iterable[Row]) -> None:
-        append_rows(self._file(table), rows)
+        if append_rows(self._file(table), rows):
+            self._saved = {}
 
     def table(self, table: str) -> dict[str, np.ndarray]:
         """A table's columns. Empty cells are NaN."""

@@ -51,16 +51,31 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
             partial.unlink(missing_ok=True)
 
 
-def append_rows(path: Path, rows: Iterable[Row]) -> None:
-    """Add numbers to a CSV file, which takes its header from its first row. None is an empty cell."""
-    rows = list(rows)
+def append_rows(path: Path, rows: Iterable[Row]) -> bool:
+    """Add numbers to a CSV file. None, or a missing entry, is an empty cell.
+
+    Returns whether earlier lines had to be written again, to make room for a new column.
+    """
+    if not (rows := list(rows)):
+        return False
     with writing(path):
         if path.is_symlink():
             raise RunError(f"Cannot write {path}: it is a link.")
-        with path.open("a", newline="") as file:
-            if rows and file.tell() == 0:
-                file.write(",".join(rows[0]) + "\n")
-            file.writelines(",".join(map(_cell, row.values())) + "\n" for row in rows)
+        with path.open("a+", newline="") as file:
+            file.seek(0)
+            known = file.readline().rstrip("\n").split(",") if path.stat().st_size else []
+            columns = list(dict.fromkeys([*known, *(name for row in rows for name in row)]))
+            lines = [",".join(_cell(row.get(name)) for name in columns) + "\n" for row in rows]
+            if columns == known:
+                file.write("".join(lines))
+                return False
+            earlier = [line.rstrip("\n") + "," * (len(columns) - len(known)) + "\n" for line in file]
+            header = ",".join(columns) + "\n"
+            if not known:
+                file.write("".join([header, *lines]))
+                return False
+    write_atomically(path, "".join([header, *earlier, *lines]).encode())
+    return True
 
 
 def _cell(value: float | None) -> str:

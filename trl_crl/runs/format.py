@@ -32,7 +32,7 @@ IMPLIED: dict[str, Any] = {
     "optimiser": {"name": "adam", "_target_": "trl_crl.training.optimiser.Adam", "max_norm": None},
     "train": {"updates_per_step": None, "warmup_steps": 0, "cooldown": 0.0},
     "mitigation": {},
-    "evaluation": {"episodes": 1},
+    "evaluation": {"episodes": 1, "within_task": 0},
 }
 
 

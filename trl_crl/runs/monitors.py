@@ -24,7 +24,7 @@ class Monitor:
         """Training begins, or resumes."""
 
     def record(self, position: int, values: Mapping[str, float]) -> None:
-        """`values` are named "train/...", "losses/..." or "evaluation/..."."""
+        """`values` are named "train/...", "losses/...", "within_task/..." or "evaluation/..."."""
 
     def close(self) -> None:
         """The run has finished or stopped."""
@@ -56,7 +56,7 @@ class Progress(Monitor):
         if "train/return" in values:
             self._unit = "error" if "train/error" in values else "return"
             self._score = values[f"train/{self._unit}"]
-        task = f"task {bisect.bisect_left(self._ends, position) + 1}/{len(self._ends)}"
+        task = f"block {bisect.bisect_left(self._ends, position) + 1}/{len(self._ends)}"
         status = f"{task}, {self._unit} {self._score:.2f}"
         if self._bar is not None:
             self._bar.set_description_str(status, refresh=False)

@@ -1,5 +1,6 @@
 """Evaluates an agent as it trains, and writes the results to its run directory."""
 
+import bisect
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -7,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trl_crl.agents import Policy
+from trl_crl.agents import Agent, Policy
 from trl_crl.envs import GoalEnv, Schedule, TaskEnv
 from trl_crl.evaluation import Diagnostics, continual_measures, evaluate
 from trl_crl.evaluation.diagnostics import DRIFTS, LEVELS
-from trl_crl.evaluation.evaluator import Row, Scores
+from trl_crl.evaluation.evaluator import OWN_COLUMNS, Row, Scores
 from trl_crl.evaluation.measures import mean
+from trl_crl.evaluation.plasticity import dormant_share
 from trl_crl.runs.directory import RunDirectory
 from trl_crl.training.clock import Clock
 
@@ -21,7 +23,8 @@ class Assessor:
     """Evaluates after every `every` tasks and after the last.
 
     It plays `episodes` of each task, or else gives each an equal share of `env`. The `held_out` goals,
-    on which nothing trains, have a table and measures of their own.
+    on which nothing trains, have a table and measures of their own. The task in training is also
+    evaluated `within_task` times in each block. Given the `agent`, it counts its actor's dormant units.
     """
 
     def __init__(
@@ -35,9 +38,12 @@ class Assessor:
         seed: int = 0,
         episodes: int | None = None,
         held_out: Sequence[Tensor] = (),
+        within_task: int = 0,
+        agent: Agent | None = None,
     ) -> None:
         self._policy, self._env, self._schedule, self._run = policy, env, schedule, run
         self.diagnostics, self._seed, self._held_out = diagnostics, seed, list(held_out)
+        self._within_task, self._agent = within_task, agent
         last = len(schedule.order) - 1
         self._blocks = [*range(every - 1, last, every), last]
         self._episodes, self._closing = episodes, ExitStack()
@@ -52,6 +58,23 @@ class Assessor:
     def is_due(self, clock: Clock) -> bool:
         return clock.at_boundary and clock.block - 1 in self._blocks
 
+    def follow(self, clock: Clock, before: int) -> dict[str, float]:
+        """Evaluate the task in training, if the clock has passed one of its marks since position `before`."""
+        block = bisect.bisect(clock.ends, before)
+        budget, end = clock.budgets[block], clock.ends[block]
+        passed, reached = (
+            (min(at, end) - end) * self._within_task // budget for at in (before, clock.position)
+        )
+        if passed == reached:
+            return {}
+        task = self._schedule.order[block]
+        episodes = self._episodes or self._env.batch_size[0]
+        scores = self._scored(self._schedule.goals[task : task + 1], episodes)
+        (row,) = _table(scores, clock)
+        # A long round passes several marks, and each has an equal share in the area under the curve.
+        self._run.append("within_task", [row | {"task": task, "block": block}] * (reached - passed))
+        return {f"current_{unit}": value for unit, value in scores.rows()[0].items() if value is not None}
+
     def assess(self, clock: Clock) -> dict[str, float]:
         """Record the scores on every task and the diagnostics, and return the headline figures."""
         run, schedule, episode = self._run, self._schedule, clock.episode
@@ -60,6 +83,11 @@ class Assessor:
         run.append("evaluation", _table(scores, clock))
         figures = {f"current_{unit}": value for unit, value in rows[schedule.order[clock.block - 1]].items()}
         figures |= _means("all_tasks", rows)
+        for task, row in enumerate(rows):
+            figures |= {f"{unit}/task_{task}": row.get(unit) for unit in ("error", "return", "success")}
+        if self._agent:
+            figures["dormant_share"] = dormant_share(self._agent, scores.rollout)
+            run.append("plasticity", [{"episode": episode, "dormant_share": figures["dormant_share"]}])
         if self._held_out:
             goals = torch.stack(self._held_out)
             unseen = self._scored(goals, len(scores.rollout) // len(rows))
@@ -98,14 +126,19 @@ class Assessor:
         positions = evaluation["env_steps" if clock.unit == "step" else "episode"]
         times, rows = np.unique(positions, return_inverse=True)
         blocks = (np.searchsorted(clock.ends, times, "right") - 1).tolist()
-        for unit in ("error", "return"):
-            summary[f"online_{unit}"] = None if np.isnan(episodes[unit]).all() else mean(episodes[unit])
+        for unit in ("error", "return", *(name for name in evaluation if name not in OWN_COLUMNS)):
+            summary[f"online_{unit}"] = mean(_filled(episodes.get(unit, np.zeros(0))))
             matrix = np.ma.masked_all((len(times), tasks))
             matrix[rows, evaluation["task"].astype(int)] = evaluation[unit]
-            summary |= continual_measures(matrix, blocks, schedule.order, unit)
+            if (
+                unit in OWN_COLUMNS or not np.isnan(evaluation[unit]).any()
+            ):  # An env may give one only at times.
+                summary |= continual_measures(matrix, blocks, schedule.order, unit)
             if self._held_out:
-                last = self._run.table("held_out")[unit][-len(self._held_out) :]
+                last = self._run.table("held_out").get(unit, np.zeros(0))[-len(self._held_out) :]
                 summary[f"held_out_{unit}"] = mean(_filled(last))
+        if self._agent:
+            summary["dormant_share"] = mean(_filled(self._run.table("plasticity")["dormant_share"][-1:]))
         summary |= dict.fromkeys(LEVELS + DRIFTS)
         if self.diagnostics:
             diagnoses = self._run.table("diagnostics")

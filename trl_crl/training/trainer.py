@@ -26,6 +26,7 @@ from trl_crl.training.signals import StopRequest
 # Saves are spaced out to keep them under this share of the time.
 SAVING_SHARE = 0.02
 WARMUP_SHARE = 0.1  # The most of a run that goes by before its first update.
+COUNTS = ("episode", "task", "env_steps")
 log = logging.getLogger(__name__)
 
 
@@ -105,9 +106,9 @@ class Trainer:
     def advance(self) -> None:
         """One round: collect, update, log, and evaluate if that is due."""
         # The first round traces and compiles, which would swamp the other timings.
-        first, self._cold = self._cold, False
+        first, self._cold, before = self._cold, False, self.clock.position
         if self._cooldown:
-            self.learner.scale_rates(min(1, (1 - self.clock.position / self.clock.ends[-1]) / self._cooldown))
+            self.learner.scale_rates(min(1, (1 - before / self.clock.ends[-1]) / self._cooldown))
         with seeded(self._part_seed + self.episode):
             with self._timed("first_round" if first else "collection"):
                 slots, rows = self.collect()
@@ -121,11 +122,12 @@ class Trainer:
             if losses:
                 self.run.append("losses", [{"episode": self.episode, "updates": self.updates, **losses}])
             self._announce(
-                "train", {name: mean([row[name] for row in rows]) for name in ("error", "return", "length")}
+                "train", {name: mean([row[name] for row in rows]) for name in rows[0] if name not in COUNTS}
             )
             self._announce("losses", losses)
-        if self.assessor.is_due(self.clock):
-            with self._timed("evaluation"):
+        with self._timed("evaluation"):
+            self._announce("within_task", self.assessor.follow(self.clock, before))
+            if self.assessor.is_due(self.clock):
                 self._announce("evaluation", self.assessor.assess(self.clock))
 
     def collect(self) -> tuple[Tensor, list[Row]]:
@@ -232,7 +234,7 @@ class Trainer:
 
     def _announce(self, group: str, values: Mapping[str, float | None]) -> None:
         known = {f"{group}/{name}": value for name, value in values.items() if value is not None}
-        for monitor in self._monitors:
+        for monitor in self._monitors if known else ():
             monitor.record(self.clock.position, known)
 
     @contextmanager

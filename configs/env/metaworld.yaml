@@ -1,0 +1,27 @@
+# @package _global_
+defaults:
+  - sequence
+  - _self_
+
+env:
+  name: metaworld
+  make: trl_crl.envs.metaworld.metaworld
+  horizon: 200
+
+schedule:
+  tasks: [window-close, handle-press-side, faucet-close, drawer-close, plate-slide, window-open]
+  steps_per_task: ${trl_crl.unless:${.episodes_per_task},100000}
+
+scaling:
+  observation: 1.0  # Units fitted to the first task would magnify what it barely moves.
+
+network:
+  hidden: [128, 128]
+
+train:
+  updates_per_step: 0.5
+
+evaluation:
+  episodes: 8
+  diagnostic_episodes: 2
+  within_task: 5
