@@ -21,27 +21,28 @@ train:
   batch_size: 384
   steps_per_sample: 48
   cooldown: 0.5
+  num_envs: 8
 evaluation:
   diagnostic_episodes: 2
 
 rows:
   semicircle:
     env: semicircle
-    schedule: {steps_per_task: 6000}
+    schedule: {steps_per_task: 6200}
     train: {updates_per_step: 0.12}
     evaluation: {every: 20, episodes: 10}
   wind:
     env: wind
-    schedule: {steps_per_task: 6000}
-    train: {updates_per_step: 0.2}
+    schedule: {steps_per_task: 6300}
+    train: {updates_per_step: 0.25}
     evaluation: {every: 10, episodes: 1}
   pendulum_v:
     env: pendulum_v
-    schedule: {steps_per_task: 50000}
+    schedule: {steps_per_task: 49600}
     train: {updates_per_step: 0.8}
     evaluation: {episodes: 512}
   cheetah_vel:
     env: cheetah_vel
-    schedule: {steps_per_task: 12000}
-    train: {updates_per_step: 0.15}
-    evaluation: {every: 25, episodes: 2}
+    schedule: {steps_per_task: 24000}
+    train: {updates_per_step: 0.0625}
+    evaluation: {every: 50, episodes: 2}

@@ -21,7 +21,7 @@ def config(*overrides):
     ("overrides", "message"),
     [
         ("sed=1", r"Unknown key sed\. Did you mean seed\?\nThe top level accepts: agent, "),
-        ("train.batch=3", r"Unknown key train\.batch\..*\ntrain accepts: batch_size, num_envs"),
+        ("train.batch=3", r"Unknown key train\.batch\..*\ntrain accepts: batch_size, cooldown"),
         ("env.backend=torch", r"Unknown key env\.backend\..*\nenv accepts: .*disc_radius"),
         ("agent=ppo", "agent=ppo does not exist. agent accepts: 3rl, aided_3rl"),
         ("replay.beta=1.5", r"replay\.beta=1\.5: .*\n.*0 to 1"),

@@ -139,7 +139,7 @@ def test_two_agents_of_ones_own_are_not_mixed():
         ("seed: 1", "replay.name=Prioritized", "write replay=prioritised"),
         ("seed: 1", "experiment=quick", "4 runs.* python -m trl_crl.train -m mine.yaml experiment=quick"),
         ("seed: 1", "agent=sac,rd", "2 runs.* python -m trl_crl.train -m"),
-        ("seed: 1", "variant=nothing", "variant accepts: aided_3rl"),
+        ("seed: 1", "variant=nothing", "variant accepts: .*aided_3rl"),
         ("seed: 1", "~env.nothing", "Cannot set env.nothing"),
         ("defaults: [mine]", "", "its own defaults"),
         ("rows: {a: {variant: backwards}}", "", "rows.a is one run"),

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # What a stored config may name without the user's leave. Nothing in these touches files or processes.
 SAFE_PACKAGES = ("agents", "algorithms", "envs", "mitigations", "modules", "replay", "training.optimiser")
+# Keys of a part's section on which the run itself acts.
+RUN_KEYS = {"episodes_per_trial", "steps_per_task", "between", "held_out"}
 
 
 class Context(TypedDict, total=False):
@@ -131,7 +133,8 @@ def build(part: Part, key: str, /, **supplied: Any) -> Any:
         if name in takes and _names_function(takes[name], value):
             section[name] = _imported(value, f"{key}.{name}", None)
     # A function's `**kwargs` may lead anywhere, so it gets the whole section.
-    wanted = {*takes, *(section if takes_anything and not inspect.isclass(builder) else part.options)}
+    whole = section.keys() - RUN_KEYS
+    wanted = {*takes, *(whole if takes_anything and not inspect.isclass(builder) else part.options)}
     with blaming(key):
         return builder(**{name: value for name, value in (section | supplied).items() if name in wanted})
 
