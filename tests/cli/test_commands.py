@@ -68,7 +68,7 @@ def test_a_sweep_survives_a_failure_and_finishes_it_later(tmp_path):
 
 
 SIZES = {"paper": 12, "recency": 5, "quick": 4, "retain": 2, "benchmarks": 15}
-SIZES |= {"mitigations": 18, "ablation": 14, "schedules": 8, "controls": 8}
+SIZES |= {"mitigations": 18, "ablation": 14, "schedules": 8, "controls": 8, "published": 4, "metaworld": 13}
 
 
 @pytest.mark.parametrize("experiment", Library().files.get_group_options("experiment"))

@@ -54,7 +54,7 @@ def test_jobs_are_shared_out_over_the_gpus(devices, workers, given, at_once, mon
         return list(running)[:1]
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(sweep, "_cores", lambda: 64)
+    monkeypatch.setattr(sweep, "usable_cores", lambda: 64)
     context = SimpleNamespace(set_forkserver_preload=lambda _: None, Process=job)
     monkeypatch.setattr(multiprocessing, "get_context", lambda _: context)
     monkeypatch.setattr(multiprocessing.connection, "wait", end_oldest)
