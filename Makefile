@@ -39,6 +39,8 @@ $(BIN)/pip:
 	$(INSTALL) ".[dev]"
 	touch $@
 
+# Ray's launcher asks for an old cloudpickle, but runs on the one that submitit needs.
 .venv/.extras: .venv/.core
-	$(INSTALL) ".[dev,peers,ray,slurm,tensorboard,wandb]"
+	$(INSTALL) ".[ray]"
+	$(INSTALL) ".[dev,peers,slurm,tensorboard,wandb]" --no-warn-conflicts
 	touch $@

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from trl_crl.signatures import parameters_of
+
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
 
@@ -36,7 +38,7 @@ def api(name: str) -> str:
 
 def _call(name: str, member: Any) -> str:
     builds = inspect.isclass(member) and not issubclass(member, tuple)
-    parameters = inspect.signature(member.__init__ if builds else member).parameters.values()
+    parameters = parameters_of(member.__init__ if builds else member).values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
     return name + re.sub(r"<class '[\w.]*?(\w+)'>", r"\1", str(inspect.Signature(bare)))
 

@@ -106,7 +106,9 @@ class GymnasiumAdapter:
         self._info = outcome[4] if isinstance(outcome[4], dict) else {}
         if isinstance(success := self._info.get("success"), NUMBERS):
             self._successes.append(success)
-        return self.observe(outcome[0]), *map(_number, ("reward", "terminated", "truncated"), outcome[1:4])
+        return self.observe(outcome[0]), *map(
+            _number, ("reward", "terminated", "truncated"), outcome[1:4], strict=True
+        )
 
     def info(self) -> dict[str, float]:
         latest = self._info | ({"success": max(self._successes)} if self._successes else {})
@@ -249,7 +251,7 @@ def _number(name: str, value: Any) -> Any:
         return value
     try:
         return float(value.item() if hasattr(value, "item") else np.asarray(value).item())
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise Fault(f"its {name} must be one number, not {value!r}") from None
 
 

@@ -1,6 +1,5 @@
 """What every env with a hidden task shares: specs, tasks, resets and a quick rollout."""
 
-import inspect
 import random
 from abc import ABCMeta, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +15,7 @@ from torchrl.envs import EnvBase
 from trl_crl.envs.boundary import Fault, check_finite, conformed, conformed_flag
 from trl_crl.envs.rollouts import DONE_KEYS, Entries, Policy, padded_to, play, takes_tensordict, timed
 from trl_crl.errors import RunError
+from trl_crl.signatures import parameters_of
 
 
 class _Unwrapping(ABCMeta):
@@ -28,7 +28,7 @@ class _OwnCompile(type(EnvBase), _Unwrapping):  # type: ignore[misc]
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         declared = "compile" in kwargs and any(
-            "compile" in inspect.signature(vars(kind)["__init__"]).parameters
+            "compile" in parameters_of(vars(kind)["__init__"])
             for kind in cls.__mro__
             if "__init__" in vars(kind)
         )
@@ -105,7 +105,7 @@ class TaskEnv(EnvBase, metaclass=_OwnCompile):
         self._errors_at_end = self._goal.new_zeros(num_envs, 1)
 
     @property
-    def untransformed(self) -> "TaskEnv":
+    def untransformed(self) -> TaskEnv:
         """The env beneath any transforms."""
         return self
 

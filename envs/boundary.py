@@ -23,7 +23,7 @@ def conformed(name: str, value: Any, width: int, like: Tensor) -> Tensor:
     """A copy of `value` as [N, `width`], with the length, type and device of `like`."""
     try:
         tensor = value.detach() if isinstance(value, Tensor) else torch.from_numpy(np.array(value, float))
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise Fault(f"its {name} must be numbers, not {type(value).__name__}") from None
     shape = (len(like), width)
     if tensor.shape != shape:

@@ -49,7 +49,7 @@ class Crew:
             for (_, pipe), share in zip(self._helpers, shares, strict=True):
                 pipe.send((method, share))
             answers = [_outcome(self._adapters, method, own), *(pipe.recv() for _, pipe in self._helpers)]
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise RunError(
                 "A process that stepped the env has died. threads=1 steps it in this one."
             ) from None

@@ -1,7 +1,6 @@
 """Any Gymnasium or TorchRL env, as a batch of envs with a hidden task."""
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -20,6 +19,7 @@ from trl_crl.envs.crew import Crew
 from trl_crl.envs.tasks import Tasks
 from trl_crl.errors import ConfigError
 from trl_crl.randomness import seeded
+from trl_crl.signatures import parameters_of
 
 
 class External(TaskEnv, trusted=True):
@@ -54,7 +54,7 @@ class External(TaskEnv, trusted=True):
         if (id is None) == (make is None):
             raise ValueError("id (a Gymnasium id) or make (a function that returns an env): give just one")
         factory = functools.partial(make or registered(str(id), horizon), **(options or {}))
-        batched = "num_envs" in inspect.signature(factory).parameters
+        batched = "num_envs" in parameters_of(factory)
         envs: list[Any] = []
         with ExitStack() as unless_built:
             unless_built.callback(_close, envs)

@@ -1,6 +1,5 @@
 """Rollouts of a `TaskEnv`, without TorchRL's bookkeeping at each step."""
 
-import inspect
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from tensordict.nn import TensorDictModuleBase
 from torch import Tensor, nn
 
 from trl_crl.envs.boundary import Fault, check_finite
+from trl_crl.signatures import parameters_of
 
 if TYPE_CHECKING:
     from trl_crl.envs.base import TaskEnv
@@ -20,7 +20,7 @@ DONE_KEYS = ("done", "terminated", "truncated")
 
 
 def play(
-    env: "TaskEnv",
+    env: TaskEnv,
     steps: int,
     policy: Policy | None,
     goes_on: Callable[[Tensor], Tensor],
@@ -65,7 +65,7 @@ def play(
     return TensorDict(start | {"next": outcome}, shape, env.device, names=[None, "time"])
 
 
-def _check_episodes(env: "TaskEnv", start: Entries, outcome: Entries) -> None:
+def _check_episodes(env: TaskEnv, start: Entries, outcome: Entries) -> None:
     action = start["action"]
     if not env.trusted:
         action = action.masked_fill(outcome["done"].cumsum(1) > outcome["done"], 0)
@@ -99,7 +99,7 @@ def timed(entries: Entries, clock: Entries) -> Entries:
 def takes_tensordict(policy: Policy) -> bool:
     if isinstance(policy, nn.Module):
         return isinstance(policy, TensorDictModuleBase)
-    return len(inspect.signature(policy).parameters) == 1
+    return len(parameters_of(policy)) == 1
 
 
 def _stacked(history: list[Entries]) -> Entries:

@@ -40,7 +40,7 @@ class Schedule:
         """Whose task is due, whatever the budget: `blocks` in, after `played` episodes."""
         return math.floor(blocks * self.episodes_per_task)
 
-    def unmerged(self) -> "Schedule":
+    def unmerged(self) -> Schedule:
         """With a repeated goal as a task of its own, which is how runs of version 0.1.0 number them."""
         tasks = dict(sorted(zip(self.places, self.order, strict=True)))
         return replace(self, goals=self.goals[list(tasks.values())], order=self.places)

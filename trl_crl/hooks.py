@@ -30,23 +30,23 @@ class Hooks(nn.Module):
         """Random numbers [*shape, ...] for the updates, which come back in `batch.noise`."""
         return {}
 
-    def loss(self, agent: "Agent", batch: "Conditioned") -> Tensor | Mapping[str, Tensor] | None:
+    def loss(self, agent: Agent, batch: Conditioned) -> Tensor | Mapping[str, Tensor] | None:
         """A number to minimise; or named numbers to log, of which those named "loss_*" are minimised."""
         return None
 
-    def change_step(self, agent: "Agent", steps: Groups) -> None:
+    def change_step(self, agent: Agent, steps: Groups) -> None:
         """Replace any of `steps[group][name]`, which the optimiser is about to add to the weights."""
 
     def before_storing(self, episodes: TensorDictBase) -> None:
         """Sees new episodes [N, T], and may add entries to them, which then come back in batches."""
 
-    def after_round(self, agent: "Agent", buffer: "EpisodeBuffer", slots: Tensor, task_ends: bool) -> None:
+    def after_round(self, agent: Agent, buffer: EpisodeBuffer, slots: Tensor, task_ends: bool) -> None:
         """Called once the new episodes, stored at `slots`, have had their updates.
 
         `task_ends` is False unless the part sees boundaries or tasks.
         """
 
-    def before_task(self, agent: "Agent", task: int | None) -> None:
+    def before_task(self, agent: Agent, task: int | None) -> None:
         """Called as each task starts, if the part sees boundaries. `task` is None unless it sees tasks."""
 
 

@@ -1,5 +1,6 @@
 """Process-wide settings. Only entry points make them: importing the library changes none."""
 
+import atexit
 import ctypes
 import gc
 import importlib
@@ -34,6 +35,7 @@ def prepare() -> None:
     importlib.import_module("trl_crl.api")
     gc.freeze()
     gc.enable()
+    atexit.register(gc.unfreeze)  # Or Triton's bindings would list their frozen objects as leaks.
     ours = logging.getLogger("trl_crl")
     ours.handlers, ours.propagate, ours.disabled = [logging.StreamHandler(sys.stdout)], False, False
     ours.setLevel(logging.INFO)

@@ -1,7 +1,6 @@
 """Stock TorchRL's side of each benchmark. Every factory returns a callable that is already warm."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from tensordict import TensorDict
@@ -23,10 +22,8 @@ __all__ = [
     "run",
 ]
 
-Result = TypeVar("Result")
 
-
-def warm(call: Callable[[], Result], times: int = 2) -> Callable[[], Result]:
+def warm[Result](call: Callable[[], Result], times: int = 2) -> Callable[[], Result]:
     for _ in range(times):
         call()
     return call

@@ -1,3 +1,5 @@
+from typing import TYPE_CHECKING
+
 import pytest
 
 from trl_crl.config.overrides import compose
@@ -6,6 +8,9 @@ from trl_crl.config.schema import parts_of
 from trl_crl.config.typed import typed
 from trl_crl.envs import PointReacher
 from trl_crl.errors import ConfigError
+
+if TYPE_CHECKING:
+    from torch.nn import Module as OnlyForTypeChecking
 
 
 class Slippery(PointReacher):
@@ -45,3 +50,15 @@ def test_the_walk_finds_parts_at_every_depth():
     found = dict(parts_of(typed(compose("mitigation=[l2,ewc]"))))
     assert {"env", "schedule", "replay", "exploration", "mitigation.l2", "mitigation.ewc"} < found.keys()
     assert found["agent.encoder"].name == "gru"
+
+
+def hinted(slip: float, model: OnlyForTypeChecking | None = None):
+    return slip
+
+
+def test_an_annotation_may_name_what_is_not_imported():
+    part = typed(
+        compose("exploration.name=own", f"exploration._target_={__name__}.hinted", "exploration.slip=2")
+    )
+    assert checked_options(part.exploration, "exploration") == {"slip": 2}
+    assert build(part.exploration, "exploration") == 2

@@ -139,7 +139,7 @@ class Agent(nn.Module):
         return TensorDict({name: noise for drawn in draws for name, noise in drawn.items()}, shape)
 
     def losses(
-        self, batch: TensorDictBase, extras: Mapping[str, Callable[["Agent", Conditioned], Any]] | None = None
+        self, batch: TensorDictBase, extras: Mapping[str, Callable[[Agent, Conditioned], Any]] | None = None
     ) -> tuple[TensorDictBase, Tensor]:
         """Scalar terms, of which those named "loss_*" are to be summed, and each episode's TD error.
 

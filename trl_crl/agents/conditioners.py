@@ -23,8 +23,9 @@ from trl_crl.modules.state import State
 class Conditioner(Hooks):
     """Tells the networks nothing. A subclass writes embeddings in `condition`, and gives the same in `embed`.
 
-    `widths` has the size of each network's embedding. `context` is the number of transitions that one reads,
-    and above 0 the policy carries a state. `in_keys` are further entries of the env that `embed` gets.
+    `widths` has the size of each network's embedding. `context` is the number of transitions that one reads
+    in training. If it `remembers`, the policy carries a state. `in_keys` are further entries of the env that
+    `embed` gets.
     """
 
     in_keys: tuple[str, ...] = ()
@@ -34,6 +35,10 @@ class Conditioner(Hooks):
         super().__init__()
         self.wiring, self.scaling = wiring, scaling
         self.widths: dict[Network, int] = {}
+
+    @property
+    def remembers(self) -> bool:
+        return self.context > 0
 
     def times(self, step: Tensor) -> Tensor:
         """Which transitions [..., C] of an episode `condition` needs, for its steps `step` [..., S]."""

@@ -32,7 +32,7 @@ class Dynamics(DynamicsLoss, Hooks):
     def draw_noise(self, shape: torch.Size, generator: torch.Generator) -> Mapping[str, Tensor]:
         return {"prefix": torch.rand(shape, generator=generator, device=generator.device)}
 
-    def loss(self, agent: "Agent", batch: "Conditioned") -> Mapping[str, Tensor]:
+    def loss(self, agent: Agent, batch: Conditioned) -> Mapping[str, Tensor]:
         assert batch.posteriors is not None
         history: Any = agent.conditioner
         steps = agent.scaling(batch.windows["steps"])

@@ -30,7 +30,7 @@ class Policy(TensorDictModuleBase):
         self.actor, self.conditioner, self.scaling = agent.actor, agent.conditioner, agent.scaling
         self.layout, self.generator = agent.layout, generator
         self.in_keys, self.out_keys = ["observation", *self.conditioner.in_keys], ["action"]
-        if agent.context:
+        if self.conditioner.remembers:
             self.in_keys += ["last_action", "last_reward", "step_count", "memory"]
             self.out_keys += ["embedding", "memory"]
         self._memory_size = pack(self._initial_memory(1), torch.float32).shape[-1]
@@ -42,7 +42,7 @@ class Policy(TensorDictModuleBase):
 
     def forward(self, tensordict: TensorDictBase) -> TensorDictBase:
         entries = dict(tensordict.items())
-        if "memory" not in entries and self.conditioner.context:
+        if "memory" not in entries and self.conditioner.remembers:
             entries["memory"] = self._first_memory(entries["step_count"])
         inputs = [entries[key] for key in self.in_keys]
         if len(shape := inputs[0].shape[:-1]) != 1:
@@ -79,7 +79,7 @@ class Policy(TensorDictModuleBase):
         """From the values of `in_keys` to those of `out_keys`."""
         seen, conditioner = dict(zip(self.in_keys, inputs, strict=True)), self.conditioner
         observation, (_, state) = seen["observation"], (start := self._initial_memory(len(noise)))
-        if conditioner.context:
+        if conditioner.remembers:
             previous, earlier = unpack(seen["memory"], start)
             transition = self.scaling.transition(
                 previous, seen["last_action"], seen["last_reward"], observation
@@ -89,7 +89,7 @@ class Policy(TensorDictModuleBase):
         embedding = conditioner.embed(state, for_embedding, *(seen[key] for key in conditioner.in_keys))
         told = [] if embedding is None else [embedding]
         action = self.actor.act(for_action, self.scaling.observe(observation), *told)
-        if not conditioner.context:
+        if not conditioner.remembers:
             return [action]
         action = conditioner.change_action(action, seen["step_count"])
         return [action, *told, pack((observation, state), noise.dtype)]

@@ -66,9 +66,9 @@ class Scaling(Hooks):
 
     def __init__(
         self,
-        observation: "float | Sequence[float] | Normaliser" = 1.0,
+        observation: float | Sequence[float] | Normaliser = 1.0,
         action: float = 1.0,
-        reward: "float | RewardNormaliser" = 1.0,
+        reward: float | RewardNormaliser = 1.0,
         task: float = 1.0,
     ) -> None:
         super().__init__()
@@ -76,6 +76,12 @@ class Scaling(Hooks):
         gain = 1 / torch.tensor(1.0 if self.normaliser else observation, dtype=torch.float32)
         self.register_buffer("observation_gain", gain, persistent=False)
         self.action, self.reward, self.task = action, reward, task
+
+    @property
+    def settled(self) -> bool:
+        """Whether every centre is now fixed."""
+        fitted = (part for part in self.modules() if isinstance(part, Normaliser))
+        return all(part.moments[0, 0] >= SETTLING_STEPS for part in fitted)
 
     def before_storing(self, episodes: TensorDictBase) -> None:
         real = real_steps(episodes)

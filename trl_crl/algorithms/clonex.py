@@ -52,7 +52,7 @@ class ClonEx(HeadedSAC):
             "clone": places.long().clamp(max=len(self.recorded) - 1),
         }
 
-    def loss(self, agent: "Agent", batch: "Conditioned") -> Mapping[str, Tensor]:
+    def loss(self, agent: Agent, batch: Conditioned) -> Mapping[str, Tensor]:
         places = batch.noise["clone"]
         head = places // self.samples
         mean, log_std = self.actor.of_head(agent.scaling.observe(self.observations[places]), head)
@@ -61,7 +61,7 @@ class ClonEx(HeadedSAC):
         divergence = (0.5 * ((2 * narrowing).exp() + distance * distance - 1) - narrowing).sum(-1)
         return {"loss_cloning": self.weight * (divergence * (head != self.actor.current)).mean()}
 
-    def before_task(self, agent: "Agent", task: int | None) -> None:
+    def before_task(self, agent: Agent, task: int | None) -> None:
         super().before_task(agent, task)
         if self.actor.current == self.kept and self.exploring_steps:
             self.returns.fill_(torch.inf)  # So that each is tried before any is chosen again.
@@ -77,7 +77,7 @@ class ClonEx(HeadedSAC):
             actor.stand_in.copy_(self.returns[: int(self.kept)].argmax())
 
     @torch.no_grad()
-    def after_task(self, agent: "Agent", buffer: "EpisodeBuffer") -> None:
+    def after_task(self, agent: Agent, buffer: EpisodeBuffer) -> None:
         head = self.actor.current
         seen = buffer.sample_windows(1, self.samples, 1, 0)["steps", "observation"].flatten(0, -2)
         own = slice(int(head) * self.samples, int(head + 1) * self.samples)

@@ -79,14 +79,14 @@ class HeadedSAC(SAC):
         self.register_buffer("numbers", torch.full((distinct_tasks,), -1))  # The task of each head.
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))  # In this task so far.
 
-    def before_task(self, agent: "Agent", task: int | None) -> None:
+    def before_task(self, agent: Agent, task: int | None) -> None:
         known = self.numbers.tolist()
         self.numbers[head := known.index(task if task in known else -1)] = task or 0
         self.actor.current.fill_(head)
         self.actor.stand_in.fill_(head)
         self.steps.zero_()
 
-    def after_round(self, agent: "Agent", buffer: "EpisodeBuffer", slots: Tensor, task_ends: bool) -> None:
+    def after_round(self, agent: Agent, buffer: EpisodeBuffer, slots: Tensor, task_ends: bool) -> None:
         episodes = buffer.storage[slots]
         task, known = episodes["task"][:, 0] / agent.scaling.task, self.actor.tasks[int(self.actor.current)]
         if not task.allclose(known.copy_(known.where(known.isfinite(), task[0]))):
@@ -100,5 +100,5 @@ class HeadedSAC(SAC):
     def after_episodes(self, episodes: TensorDictBase) -> None:
         """Called once they have had their updates."""
 
-    def after_task(self, agent: "Agent", buffer: "EpisodeBuffer") -> None:
+    def after_task(self, agent: Agent, buffer: EpisodeBuffer) -> None:
         """Called before replay is emptied."""

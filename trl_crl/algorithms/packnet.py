@@ -63,7 +63,7 @@ class PackNet(HeadedSAC):
         self.prune_after = prune_after
         self.register_buffer("finished", torch.zeros((), dtype=torch.int64))  # Heads that train no more.
 
-    def change_step(self, agent: "Agent", steps: Groups) -> None:
+    def change_step(self, agent: Agent, steps: Groups) -> None:
         actor, head = self.actor, self.actor.current
         for name, step in steps["actor"].items():
             _, number, kind = name.split(".")
@@ -80,7 +80,7 @@ class PackNet(HeadedSAC):
         if self.steps >= self.prune_after:
             self._prune()
 
-    def after_task(self, agent: "Agent", buffer: "EpisodeBuffer") -> None:
+    def after_task(self, agent: Agent, buffer: EpisodeBuffer) -> None:
         self._prune()
         self.finished.clamp_(min=int(self.actor.current) + 1)
 

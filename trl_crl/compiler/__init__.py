@@ -27,7 +27,7 @@ Run = Callable[[list[Tensor]], Tensors]
 log = logging.getLogger(__name__)
 
 # The first tested release and the first untested one, as in pyproject.toml.
-TORCH_RANGE = (2, 11), (2, 15)
+TORCH_RANGE = (2, 16), (2, 17)
 # What `scan` does in place of a Python loop, while a function is traced.
 _loop = contextvars.ContextVar[Callable[..., list[Tensor]] | None]("loop", default=None)
 

@@ -74,7 +74,7 @@ class _Calls(TorchFunctionMode):
             raise Untraceable(READS_VALUE)
         if function == _SET_DATA:
             raise Untraceable("it assigns to `.data` (`.data.copy_()` changes a tensor in place)")
-        if function in _BACKWARD and hasattr(torch.overrides, "redispatch_function"):
+        if function in _BACKWARD:
             with self:  # A mode is otherwise off inside a call, and this one runs hooks and custom gradients.
                 return torch.overrides.redispatch_function(function, types, args, kwargs)
         if name in _CONSTRUCTORS:

@@ -84,11 +84,9 @@ def load(library: Path, device: torch.device) -> Callable[[list[Tensor]], Sequen
 @contextmanager
 def workshop() -> Iterator[tuple[Path, dict[str, Any]]]:
     """A directory to build in, and Inductor's options. It does not quote paths in its commands."""
-    from torch._inductor import list_options
     from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir, temporary_cache_dir
 
-    # Each release of torch has its own set of options.
-    options = {name: _OPTIONS[name] for name in _OPTIONS.keys() & list_options()}
+    options = dict(_OPTIONS)
     parent = tempfile.gettempdir()
     with tempfile.TemporaryDirectory(dir=parent if _is_plain(parent) else "/tmp") as scratch:
         if _is_plain(cache_dir()) and _is_plain(default_cache_dir()):

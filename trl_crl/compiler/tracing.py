@@ -22,8 +22,6 @@ Tensors = Sequence[Tensor]
 Function = Callable[..., Tensors]
 aten = torch.ops.aten
 
-# Earlier releases cannot write C++ for a loop that fills a buffer, so there it is unrolled.
-_COMPILES_LOOPS = torch.__version__ >= "2.14"
 _tracer = contextvars.ContextVar["_Tracer"]("tracer")
 
 
@@ -61,7 +59,7 @@ def record_loop(
 ) -> list[Tensor]:
     """Add one loop node to the trace."""
     tracer = _tracer.get()
-    if tracer.paused or not _COMPILES_LOOPS or carry.device.type != "cpu":
+    if tracer.paused or carry.device.type != "cpu":
         return unroll(step, carry, inputs, constants)
     constants = [tensor.clone() for tensor in constants]  # A loop's operands must not share a storage.
     tracer.paused = True
@@ -86,7 +84,7 @@ class _Tracer(TorchDispatchMode):
         self._nodes: dict[int, tuple[fx.Node, Tensor]] = {}  # Holding a tensor keeps its id unique.
         self._constant: set[StorageWeakRef] = set()  # The same at every call, so Python may read it.
 
-    def run(self, function: Function, inputs: list[Tensor]) -> "_Tracer":
+    def run(self, function: Function, inputs: list[Tensor]) -> _Tracer:
         for number, tensor in enumerate(inputs):
             self._name(tensor, self.graph.placeholder(f"input_{number}"))
         self.varying.update(map(_memory, inputs))

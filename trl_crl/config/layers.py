@@ -30,7 +30,7 @@ class Layer:
     complete: bool = False  # A stored config, whose sections take nothing from earlier layers.
 
     @classmethod
-    def of(cls, source: str, settings: Any) -> "Layer":
+    def of(cls, source: str, settings: Any) -> Layer:
         settings = as_mapping(settings, source)
         tables = {
             name: as_mapping(settings.pop(name), f"{source}: {name}") for name in TABLES if name in settings
@@ -43,7 +43,7 @@ class Layer:
     def sets(self, key: str) -> bool:
         return any(f"{own}.".startswith(f"{key}.") or key.startswith(f"{own}.") for own in self.values)
 
-    def before(self, later: Sequence["Layer"], groups: Sequence["Layer"]) -> "Layer":
+    def before(self, later: Sequence[Layer], groups: Sequence[Layer]) -> Layer:
         """This layer, less the keys that went with a choice which a later layer replaces."""
         values, own = self.values, set(self.own)
         for group in self.choices.keys() | self.own:

@@ -100,10 +100,15 @@ def _tuned(layers: list[Layer]) -> Iterator[Layer]:
     """The entries of the `tuned` tables that this agent and these mitigations ask for."""
     agents = last(layers, "agent.tuned_as") or []
     mitigations = [name for layer in layers for name in layer.section("mitigation")]
+    decided = {group for layer in layers for group in (*layer.choices, *layer.own)}
     for name in dict.fromkeys([*(agents if isinstance(agents, list) else [agents]), *mitigations]):
         for layer in layers:
             if name in layer.tables.get("tuned", {}):
-                yield Layer.of(f"{layer.source}: tuned.{name}", layer.tables["tuned"][name])
+                entry = Layer.of(f"{layer.source}: tuned.{name}", layer.tables["tuned"][name])
+                # A part that the entry brings gives way, with its arguments, to one that was asked for.
+                lost = tuple(f"{group}." for group in decided if f"{group}._target_" in entry.values)
+                entry.values = {key: value for key, value in entry.values.items() if not key.startswith(lost)}
+                yield entry
 
 
 def _check_labels(command: Layer, choices: dict[str, Any], groups: list[Layer], library: Library) -> None:

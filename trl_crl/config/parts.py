@@ -12,6 +12,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from trl_crl.config.schema import Part
 from trl_crl.config.typed import unknown_key
 from trl_crl.errors import ConfigError
+from trl_crl.signatures import typed_parameters_of
 
 if TYPE_CHECKING:
     import torch
@@ -35,17 +36,17 @@ class Context(TypedDict, total=False):
     # For an env.
     num_envs: int
     task_size: int  # Entries of a task.
-    listed: "Tasks"  # Turns a task's vector back into its name or dict.
+    listed: Tasks  # Turns a task's vector back into its name or dict.
     reveal_task: bool  # True only for the oracle.
     compile: bool
     device: str
-    dtype: "torch.dtype"
+    dtype: torch.dtype
     # For an encoder: the widths of its inputs, and how many copies run side by side.
     observations: int
     actions: int
     copies: int
     # For an algorithm: the agent's sizes, and the settings under `sac`.
-    layout: "Layout"
+    layout: Layout
     gamma: float
     target_entropy: float | None
     alpha_init: float
@@ -57,7 +58,7 @@ class Context(TypedDict, total=False):
     after: int  # Steps of scouting.
     discrete: bool
     # For a mitigation.
-    agent: "Agent"
+    agent: Agent
     key: str  # Its name among the mitigations.
 
 
@@ -102,7 +103,7 @@ def checked_options(part: Part, key: str, allowed: tuple[str, ...] | None = None
     """The part's options, converted to the types that its builder declares."""
     parameters, takes_anything = _parameters(locate(part, key, allowed))
     own = {field.alias or name for name, field in type(part).model_fields.items()}
-    settable = parameters.keys() - Context.__annotations__.keys()
+    settable = parameters.keys() - Context.__optional_keys__
     options = part.options
     for name, value in options.items():
         if name not in settable:
@@ -154,7 +155,7 @@ def _parameters(builder: Callable[..., Any]) -> tuple[dict[str, inspect.Paramete
         ]
     named: dict[str, inspect.Parameter] = {}
     for depth, function in enumerate(functions):
-        parameters = inspect.signature(function, eval_str=True).parameters.values()
+        parameters = typed_parameters_of(function).values()
         for parameter in parameters:
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 # What a base requires, the subclass may pass itself.

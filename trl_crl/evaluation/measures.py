@@ -19,7 +19,7 @@ def continual_measures(
     unknown, matrix = np.ma.getmaskarray(matrix), np.asarray(matrix, dtype=float)
     has_data = not (np.isnan(matrix) | unknown).all()
     if has_data and not (np.isfinite(matrix) | unknown).all():
-        at, task = np.argwhere(~np.isfinite(matrix) & ~unknown)[0]
+        at, task = np.argwhere(~np.isfinite(matrix) & ~unknown)[0].tolist()
         raise RunError(f"The {unit} of task {task} after block {blocks[at]} is {matrix[at, task]}.")
     worse = 1 if unit == "error" else -1
     last = matrix[-1]

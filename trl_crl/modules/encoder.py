@@ -39,13 +39,13 @@ class Posterior(NamedTuple):
     def sample(self, noise: Tensor | None) -> Tensor:
         return self.mean if self.log_std is None or noise is None else self.mean + self.log_std.exp() * noise
 
-    def after(self, steps: Tensor) -> "Posterior":
+    def after(self, steps: Tensor) -> Posterior:
         """From posteriors [B, K + 1, G, E], those [B, S, G, E] after min(`steps` [B, S], K) steps."""
         episodes = torch.arange(len(steps), device=steps.device).unsqueeze(-1)
         place = episodes, steps.clamp(max=self.mean.shape[1] - 1)
         return self.map(lambda moment: moment[place])
 
-    def map(self, function: Callable[[Tensor], Tensor]) -> "Posterior":
+    def map(self, function: Callable[[Tensor], Tensor]) -> Posterior:
         return Posterior(function(self.mean), None if self.log_std is None else function(self.log_std))
 
 

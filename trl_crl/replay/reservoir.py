@@ -48,7 +48,7 @@ class ReservoirWriter(JsonState, RoundRobinWriter):
     def _make_room(self, storage: EpisodeStorage, steps: int) -> None:
         lengths, recent = storage.lengths, steps + int(storage.lengths[list(self._newest)].sum())
         while self._newest:
-            recent -= lengths[self._newest[0]]
+            recent -= int(lengths[self._newest[0]])
             if recent / storage.horizon < self.window and recent < storage.max_size:
                 break
             self._draw_lot()

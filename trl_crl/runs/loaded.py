@@ -15,6 +15,8 @@ from typing import Any
 
 import psutil
 
+from trl_crl.signatures import parameters_of
+
 SCALARS = (bool, int, float, str, bytes, type(None))
 # By name: the import that was seen, its source, and whether that is what it ran.
 _seen: dict[str, tuple[object, bytes, bool]] = {}
@@ -73,7 +75,7 @@ def _fits(source: bytes, module: ModuleType) -> bool:
     try:
         tree = ast.parse(source)
         compiled = [_essence(code) for code in _nested(compile(tree, "", "exec", dont_inherit=True))]
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return False
     held = dict(item for name, value in vars(module).items() for item in _contents(name, value, module))
     for value in held.values():
@@ -128,7 +130,7 @@ def _contents(label: str, value: Any, module: ModuleType) -> Iterator[tuple[str,
     elif isinstance(value, FunctionType):
         yield label, inspect.unwrap(value)
         if value.__module__ == module.__name__:
-            for name, parameter in inspect.signature(value).parameters.items():
+            for name, parameter in parameters_of(value).items():
                 if parameter.default is not parameter.empty:
                     yield f"{label}({name})", parameter.default
     else:

@@ -73,7 +73,7 @@ class Trainer:
     def episode(self) -> int:
         return self.clock.episode
 
-    def train(self, begin: Callable[["Trainer"], None] | None = None) -> dict[str, Any]:
+    def train(self, begin: Callable[[Trainer], None] | None = None) -> dict[str, Any]:
         """Train to the end of the schedule, from the last checkpoint if there is one, and close the envs.
 
         With no checkpoint, `begin` may first give it what another run has learned. Returns the summary.
@@ -168,7 +168,7 @@ class Trainer:
         with closing(self.assessor):
             self.collector.close()
 
-    def _resume(self, begin: Callable[["Trainer"], None] | None) -> None:
+    def _resume(self, begin: Callable[[Trainer], None] | None) -> None:
         self.run.checkpoints.check_writable()
         if (state := self.run.checkpoints.load()) is None:
             self.run.restore_tables([])
