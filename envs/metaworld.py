@@ -27,11 +27,20 @@ def metaworld(name: str) -> gymnasium.Env:
 class _Seeded(gymnasium.Wrapper):
     """Meta-World's own `reset` ignores its seed, and by default keeps one goal for good."""
 
+    env: Any
+
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        env._freeze_rand_vec, env.seeded_rand_vec = False, True
+        self._reset_model, env.reset_model, env.seeded_rand_vec = env.reset_model, self._place, True
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:
-            self.env.seed(seed)  # type: ignore[attr-defined]
+            self.env.seed(seed)
+        self.env._freeze_rand_vec = False
         return self.env.reset()
+
+    def _place(self) -> Any:
+        # A reset calls this twice, and some tasks observe where the first call put things. Both get one goal.
+        observation = self._reset_model()
+        self.env._freeze_rand_vec = True
+        return observation
