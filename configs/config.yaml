@@ -40,6 +40,7 @@ agent:
   sample_embedding: true
   scout_steps: 0
   standardise: null
+  eras: null
 
 schedule:
   steps_per_task: null
@@ -121,7 +122,17 @@ report: true
 
 # On any env, for agents whose `tuned_as` names the entry. An env's own table refines this one.
 tuned:
-  retain: {replay.beta: 0.5}
+  scout: {replay.beta: 0.5}
+  retain:
+    replay: {beta: 0.5, recent: 2000}
+    train: {batch_size: 256}
+    # Eras can be told apart only in places where each has been.
+    exploration:
+      name: openings
+      _target_: trl_crl.agents.Openings
+      share: 0.1
+      max_steps: 8
+      amplitude: ${scaling.action}
 
 # What `encoder=` chooses, for any agent.
 encoders:
@@ -152,11 +163,13 @@ derived:
       _target_: trl_crl.algorithms.ClonEx
       exploring_steps: ${trl_crl.product:0.1,${trl_crl.shortest_task:}}
     optimiser: {max_norm: 0.1}
-  # With retain's generic aids: standardised inputs, SAC settings and update budget.
+  matched_oracle:  # On retain's replay, batch and exploration.
+    agent: {name: oracle, label: matched_oracle, tuned_as: [retain]}
+  # With scout's generic aids: standardised inputs, SAC settings and update budget.
   aided_3rl:
-    agent: {name: 3rl, label: aided_3rl, standardise: 0.02, tuned_as: [3rl, retain]}
+    agent: {name: 3rl, label: aided_3rl, standardise: 0.02, tuned_as: [3rl, scout]}
   aided_srd:
-    agent: {name: srd, label: aided_srd, standardise: 0.02, tuned_as: [srd, retain]}
+    agent: {name: srd, label: aided_srd, standardise: 0.02, tuned_as: [srd, scout]}
 
 # Where a cluster's launcher keeps its logs. Runs name their own directories.
 hydra:

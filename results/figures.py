@@ -29,7 +29,7 @@ def headline() -> Figure:
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     panels = figure.subplots(2, 2, sharex="col", sharey=True)
     for column, env in zip(panels.T, BENCHMARKS, strict=True):
-        groups = study("paper").groups(*study("retain").runs)[env]
+        groups = study("paper").groups(*study("retain").select(env, "retain"))[env]
         optimum = optimum_of(groups[0].runs, study("paper").optima)
         assert optimum is not None
         for axes, row in zip(column, ROWS, strict=True):

@@ -26,8 +26,16 @@ PUBLISHED = {
     "semicircle": ("Semi-Circle", "94.2", "1,500 k"),
     "wind": ("Wind", "61; RESeL 65", "758 k"),
     "pendulum_v": ("Pendulum-V", "-168.7", "51 k"),
-    "cheetah_vel": ("Cheetah-Vel", "-62; RESeL -33", "5,200 k"),
 }
+RETAIN_ROWS = {
+    "point": "Point",
+    "rough_point": "Rough Point",
+    "late_point": "Late Point",
+    "reacher": "Reacher",
+    "noisy_reacher": "Noisy Reacher",
+    "motors": "Motors",
+}
+RETAIN_AGENTS = ("retain", "scout", "matched_oracle")
 Rows = Mapping[str, Sequence[Run]]
 
 
@@ -108,17 +116,41 @@ def readings() -> str:
     return markdown(["Runs", "Reading", *header, "Separation left", "Drift per separation"], rows)
 
 
-def retain_targets() -> str:
+def retain_errors() -> str:
+    rows = [
+        [
+            title,
+            *(
+                mean_and_seeds(summary(study("retain").select(env, agent), "all_tasks_error"))
+                for agent in RETAIN_AGENTS
+            ),
+        ]
+        for env, title in RETAIN_ROWS.items()
+    ]
+    return markdown(["`all_tasks_error` (each seed)", *(f"`{agent}`" for agent in RETAIN_AGENTS)], rows)
+
+
+def retain_costs() -> str:
+    rows = []
+    for env, title in RETAIN_ROWS.items():
+        groups = [study("retain").select(env, agent) for agent in RETAIN_AGENTS]
+        returns = (number(mean_of(runs, "online_return")) for runs in groups)
+        seconds = " / ".join(f"{study('retain').mean_seconds(runs):.0f}" for runs in groups)
+        rows.append([title, *returns, seconds])
+    return markdown(["`online_return`", *(f"`{agent}`" for agent in RETAIN_AGENTS), "Seconds for each"], rows)
+
+
+def scout_targets() -> str:
     rows: dict[str, list[str]] = {}
     for side, env in enumerate(BENCHMARKS):
-        runs = study("retain").select(env, "retain")
+        runs = study("scout").select(env, "scout")
         targets = {measure: f"≤ {bounds[side]:.2f}" for measure, bounds in BOUNDS.items()}
         for measure, best, sign in (("online_error", min, "≤"), ("online_return", max, "≥")):
             value, agent = best((mean_of(paper_runs(env, agent), measure), agent) for agent in PAPER_AGENTS)
             targets[measure] = f"{sign} {number(value)} (`{agent}`)"
         for measure, target in targets.items():
             rows.setdefault(f"`{measure}`", []).extend([mean_and_margin(summary(runs, measure)), target])
-        own, srd = study("retain").mean_seconds(runs), study("paper").mean_seconds(paper_runs(env, "srd"))
+        own, srd = study("scout").mean_seconds(runs), study("paper").mean_seconds(paper_runs(env, "srd"))
         rows.setdefault("Seconds a run", []).extend([f"{own:.0f}", f"≤ {2 * srd:.0f} (twice `srd`)"])
     header = ["", "Point", "Target", "Reacher", "Target"]
     return markdown(header, ([name, *cells] for name, cells in rows.items()))
@@ -138,19 +170,19 @@ def comparison(rows_of: Callable[[str], Rows], measures: Sequence[str] = COMPARE
     return markdown(["", "", "`all_tasks_error` (each seed)", *(f"`{name}`" for name in measures)], rows)
 
 
-def beside_retain(name: str, env: str, selections: Mapping[str, Mapping[str, object]]) -> Rows:
-    """Each selection of a study's runs, after `retain` on the same seeds."""
+def beside_scout(name: str, env: str, selections: Mapping[str, Mapping[str, object]]) -> Rows:
+    """Each selection of a study's runs, after `scout` on the same seeds."""
     rows = {
-        label: study(name).select(env, **{"agent": "retain", **keys}) for label, keys in selections.items()
+        label: study(name).select(env, **{"agent": "scout", **keys}) for label, keys in selections.items()
     }
     seeds = {run.seed for runs in rows.values() for run in runs}
-    return {"`retain`": [run for run in study("retain").select(env, "retain") if run.seed in seeds], **rows}
+    return {"`scout`": [run for run in study("scout").select(env, "scout") if run.seed in seeds], **rows}
 
 
 def mitigations() -> str:
     def rows(env: str) -> Rows:
         runs = {method(group.settings): group.runs for group in study("mitigations").groups()[env]}
-        names = ("srd", *(f"srd + {name}" for name in MITIGATIONS), "hybrid", "retain")
+        names = ("srd", *(f"srd + {name}" for name in MITIGATIONS), "hybrid", "scout")
         return {f"`{name}`": runs[name] for name in names}
 
     return comparison(rows)
@@ -158,18 +190,18 @@ def mitigations() -> str:
 
 def ablation() -> str:
     selections = {
-        "without scouting": {"agent": "retain-no-scouting"},
-        "reading 10 steps": {"agent": "retain-long-context"},
-        "without standardising": {"agent": "retain-no-standardising"},
-        "with a variational encoder": {"agent": "retain-variational"},
-        "with the paper's agents' SAC settings": {"agent": "retain-shared-sac"},
+        "without scouting": {"agent": "scout-no-scouting"},
+        "reading 10 steps": {"agent": "scout-long-context"},
+        "without standardising": {"agent": "scout-no-standardising"},
+        "with a variational encoder": {"agent": "scout-variational"},
+        "with the paper's agents' SAC settings": {"agent": "scout-shared-sac"},
     }
     reacher_only = {
-        "with two layers": {"agent": "retain-two-layers"},
-        "with the paper's window": {"agent": "retain-narrow-window"},
+        "with two layers": {"agent": "scout-two-layers"},
+        "with the paper's window": {"agent": "scout-narrow-window"},
     }
     return comparison(
-        lambda env: beside_retain("ablation", env, selections | (reacher_only if env == "reacher" else {}))
+        lambda env: beside_scout("ablation", env, selections | (reacher_only if env == "reacher" else {}))
     )
 
 
@@ -180,17 +212,17 @@ def schedules() -> str:
         "shuffled": {"schedule__name": "shuffled"},
         "12 tasks of 150 episodes": {"schedule__tasks": 12},
     }
-    return comparison(lambda env: beside_retain("schedules", env, selections), COMPARED[:3])
+    return comparison(lambda env: beside_scout("schedules", env, selections), COMPARED[:3])
 
 
 def controls() -> str:
     selections = {
         "`3rl` with the aids": {"agent": "aided_3rl"},
         "`srd` with the aids": {"agent": "aided_srd"},
-        "`retain`, all tasks at once": {"schedule__name": "interleaved"},
-        "`retain`, a tenth of the replay": {"replay__name": "reservoir"},
+        "`scout`, all tasks at once": {"schedule__name": "interleaved"},
+        "`scout`, a tenth of the replay": {"replay__name": "reservoir"},
     }
-    return comparison(lambda env: beside_retain("controls", env, selections))
+    return comparison(lambda env: beside_scout("controls", env, selections))
 
 
 def between() -> str:

@@ -9,8 +9,8 @@ from trl_crl.config import builders
 from trl_crl.config.overrides import compose
 from trl_crl.config.validation import validate
 
-RECURRENT = ("3rl", "rd", "srd", "usrd", "hybrid", "retain")
-AGENTS = ("sac", *RECURRENT, "oracle")
+RECURRENT = ("3rl", "rd", "srd", "usrd", "hybrid", "scout")
+AGENTS = ("sac", *RECURRENT, "retain", "oracle")
 PERIODIC = ("l2", "ewc", "mas", "distil_embedding", "distil_policy")
 MITIGATIONS = (*PERIODIC, "relabel")
 EVERY_MITIGATION = (

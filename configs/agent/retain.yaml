@@ -1,10 +1,7 @@
-# Opens each episode with the same two actions, and its encoder reads only what they bring.
+# Cuts its own past into eras, and acts as it learned to in the one that an episode is most like.
 name: retain
 tuned_as: [retain]
-scout_steps: 2
-standardise: 0.02
-encoders:
-  reward: {feeds: [actor, critic, reward], trained_by: [reward]}
+eras: 64
 encoder:
-  context: 2
-encoder_lr: 3e-3
+  embedding: 8  # The size of an era's code.
+encoder_lr: 3e-3  # Of the codes and the models.

@@ -28,7 +28,7 @@ tuned:
     agent: {encoder_lr: 1e-2, kl_weight: 0.1}
   srd:
     agent: {encoder_lr: 3e-4, kl_weight: 0.01}
-  retain:
+  scout:
     sac: {target_entropy: -1.5}  # It recognises a goal that has moved, and needs little noise to find it.
     train: {updates_per_episode: 5}
   mas: {mitigation.mas.weight: 1.0}

@@ -1,4 +1,4 @@
-# Whether retain's lead comes from its generic aids or its large replay, and how far the ceiling is.
+# Whether scout's lead comes from its generic aids or its large replay, and how far the ceiling is.
 runs_root: runs/controls
 
 sweep:
@@ -9,10 +9,10 @@ rows:
   aided_3rl: {agent: aided_3rl}
   aided_srd: {agent: aided_srd}
   all_at_once:  # Not continual: the ceiling for an agent without task labels.
-    agent: retain
+    agent: scout
     schedule: interleaved
   small_replay:  # Replay holds a tenth of the run.
-    agent: retain
+    agent: scout
     replay:
       name: reservoir
       recent: 500  # A wider window would fill it.

@@ -1,4 +1,4 @@
-# Each mitigation on srd, beside srd alone, hybrid and retain.
+# Each mitigation on srd, beside srd alone, hybrid and scout.
 runs_root: runs/mitigations
 
 sweep:
@@ -14,4 +14,4 @@ rows:
   srd_distil_policy: {agent: srd, mitigation: distil_policy}
   srd_relabel: {agent: srd, mitigation: relabel}
   hybrid: {agent: hybrid}
-  retain: {agent: retain}
+  scout: {agent: scout}

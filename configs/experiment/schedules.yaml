@@ -1,4 +1,4 @@
-# retain on schedules that it was not tuned on.
+# scout on schedules that it was not tuned on.
 runs_root: runs/schedules
 
 sweep:
@@ -6,7 +6,7 @@ sweep:
   env: [point, reacher]
 
 rows:
-  backwards: {agent: retain, schedule: {turns: -1.0}}
-  elsewhere: {agent: retain, schedule: {start_angle: 2.0}}
-  shuffled: {agent: retain, schedule: shuffled}
-  fewer_longer: {agent: retain, schedule: {tasks: 12, episodes_per_task: 150}}
+  backwards: {agent: scout, schedule: {turns: -1.0}}
+  elsewhere: {agent: scout, schedule: {start_angle: 2.0}}
+  shuffled: {agent: scout, schedule: shuffled}
+  fewer_longer: {agent: scout, schedule: {tasks: 12, episodes_per_task: 150}}

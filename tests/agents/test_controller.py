@@ -25,6 +25,7 @@ def trained(folder, *settings):
     [
         ["agent=sac"],
         ["agent=oracle"],
+        ["agent=scout"],
         ["agent=retain"],
         ["agent=3rl", *CARTPOLE, "env.hide=[]", "schedule.tasks=[0.5,1]"],
     ],

@@ -54,7 +54,7 @@ def test_every_return_changes_by_one_shift_and_one_factor_so_the_best_policy_sta
     np.testing.assert_allclose(np.polyval(line, before), after, atol=1e-3)
 
 
-@pytest.mark.parametrize("agent", ["sac", "retain"])
+@pytest.mark.parametrize("agent", ["sac", "scout", "retain"])
 def test_training_does_not_depend_on_the_units_and_evaluation_changes_no_statistic(agent, tmp_path):
     pendulum = "env.make=tests.envs.outside.in_other_units", "env.set_task=tests.envs.outside.set_gravity"
     settings = *SETTINGS, *pendulum, "env.hide=[]", "schedule.tasks=[4,12]", f"agent={agent}"

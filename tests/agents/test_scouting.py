@@ -14,7 +14,7 @@ def test_scouting_taps_each_motor_forwards_then_backwards():
 
 
 def test_every_episode_opens_with_the_scouting_whatever_explores():
-    trainer = tiny_trainer("agent=retain", "exploration=openings", "exploration.share=1")
+    trainer = tiny_trainer("agent=scout", "exploration=openings", "exploration.share=1")
     with set_exploration_type(ExplorationType.DETERMINISTIC):
         evaluated = trainer.collector.env.rollout(6, trainer.collector.policy)["action"]
     for actions in (evaluated, trainer.learner.buffer[:]["action"]):

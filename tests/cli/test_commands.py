@@ -67,7 +67,7 @@ def test_a_sweep_survives_a_failure_and_finishes_it_later(tmp_path):
         assert results(tmp_path / str(seed)) == alone(tmp_path / f"alone{seed}", f"seed={seed}")
 
 
-SIZES = {"paper": 12, "recency": 5, "quick": 4, "retain": 2, "benchmarks": 15}
+SIZES = {"paper": 12, "recency": 5, "quick": 4, "scout": 2, "retain": 6, "benchmarks": 15}
 SIZES |= {"mitigations": 18, "ablation": 14, "schedules": 8, "controls": 8, "published": 4, "metaworld": 13}
 
 
@@ -100,9 +100,9 @@ def test_each_value_is_printed_with_its_source(tmp_path, monkeypatch, capsys):
         "seed: 3": "command line",
         "hidden: [64, 9]": "command line",
         "tau: 0.5": "my file.yaml",
-        "name: retain-two-layers": "configs/experiment/ablation.yaml: rows.two_layers",
-        "gamma: 0.95": "configs/env/reacher.yaml: tuned.retain",
-        "scout_steps: 2": "configs/agent/retain.yaml",
+        "name: scout-two-layers": "configs/experiment/ablation.yaml: rows.two_layers",
+        "gamma: 0.95": "configs/env/reacher.yaml: tuned.scout",
+        "scout_steps: 2": "configs/agent/scout.yaml",
         "layer_norm: true": "configs/env/reacher.yaml",
         "alpha_init: 0.1": "configs/config.yaml",
     }.items() <= sources.items()

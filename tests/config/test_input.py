@@ -145,9 +145,9 @@ def test_the_defaults_are_the_papers_sequences():
 
 
 @pytest.mark.parametrize("env", ["point", "reacher"])
-def test_all_agents_but_retain_share_their_sac_and_exploration_settings(env):
+def test_all_agents_but_scout_and_retain_share_their_sac_and_exploration_settings(env):
     shared = {"sac", "network", "train", "scaling", "exploration"}
-    names = set(AGENTS) - {"retain"}
+    names = set(AGENTS) - {"scout", "retain"}
     first, *others = (config(f"env={env}", f"agent={name}").model_dump(include=shared) for name in names)
     assert all(other == first for other in others)
 

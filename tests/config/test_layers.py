@@ -39,6 +39,13 @@ def config(*arguments):
     return only
 
 
+def as_released(settings):
+    """Under the name that scout had in format 1, which is part of its directory's."""
+    plain = settings.plain()
+    plain["agent"]["name"] = plain["agent"]["name"].replace("scout", "retain")
+    return typed(plain)
+
+
 def stored(*arguments):
     return write("config.yaml", yaml.safe_dump(config(*arguments).plain(), sort_keys=False))
 
@@ -50,7 +57,7 @@ def stored(*arguments):
         ("env=point agent=aided_3rl", "point-aided_3rl-1a935186e7"),
         ("env=reacher agent=aided_srd", "reacher-aided_srd-e4feb43884"),
         ("env=reacher agent=usrd", "reacher-usrd-72296c2ad2"),
-        ("env=ant agent=retain", "ant-retain-02a74ce314"),
+        ("env=ant agent=scout", "ant-retain-02a74ce314"),
         ("env=point mitigation=relabel", "point-rd-dbc5401a83"),
         ("env=reacher mitigation=mas", "reacher-rd-958041e9e8"),
         ("env=point variant=shared_sac", "point-retain-shared-sac-4b4171fe8a"),
@@ -59,7 +66,7 @@ def stored(*arguments):
     ],
 )
 def test_released_commands_keep_their_directories(arguments, folder):
-    assert config(*arguments.split()).path.parent.name == folder
+    assert as_released(config(*arguments.split())).path.parent.name == folder
 
 
 @pytest.mark.parametrize("study", ["schedules", "controls"])
@@ -71,7 +78,7 @@ def test_a_study_names_the_runs_that_its_archive_holds(study):
             for file in archive
             if file.name.endswith("config.yaml")
         ]
-    assert {each.path.parts[-2:] for each in configs(f"experiment={study}")} == set(held)
+    assert {as_released(each).path.parts[-2:] for each in configs(f"experiment={study}")} == set(held)
 
 
 def test_a_setting_that_a_release_adds_moves_no_directory():
@@ -84,7 +91,7 @@ def test_a_setting_that_a_release_adds_moves_no_directory():
 @pytest.mark.parametrize(
     ("files", "arguments", "same_as"),
     [
-        (["env: {name: Reacher}\nagent: {name: Retain}"], "", "env=reacher agent=retain"),
+        (["env: {name: Reacher}\nagent: {name: Scout}"], "", "env=reacher agent=scout"),
         (["agent: {name: srd, label: mine}"], "", "agent=srd agent.name=mine"),
         (["env: {name: Reacher, _target_: a.B}"], "", "env=reacher env._target_=a.B"),
         (["mitigation: {name: EWC}"], "", "mitigation=ewc"),
@@ -97,10 +104,10 @@ def test_a_setting_that_a_release_adds_moves_no_directory():
         ),
         (["replay: {name: prioritised, alpha: 1, beta: 0}"], "replay=decay", "replay=decay replay.beta=0"),
         ([], "variant=no_scouting agent=srd", "agent=srd"),
-        ([], "variant=No_Scouting agent=retain", "variant=no_scouting"),
+        ([], "variant=No_Scouting agent=scout", "variant=no_scouting"),
         ([], "variant=aided_srd agent=sac", "agent=sac"),
         (["variant: backwards\nschedule: {turns: 2}"], "agent=srd", "agent=srd schedule.turns=2"),
-        (["agent: {name: retain, scout_steps: 1}", "agent: {name: srd}"], "", "agent=srd"),
+        (["agent: {name: scout, scout_steps: 1}", "agent: {name: srd}"], "", "agent=srd"),
         (["agent: usrd", "agent: rd"], "", "agent=rd"),
         ([OWN_AGENT % ("mine", "one")], "agent=sac", "agent=sac"),
         (["agent: {name: srd, kl_weight: 2}"], "agent=srd", "agent=srd agent.kl_weight=2"),
@@ -135,7 +142,7 @@ def test_two_agents_of_ones_own_are_not_mixed():
     [
         ("replay: {name: prioritized}", "", "replay accepts: decay, prioritised, .*\n.*label: prioritized"),
         ("agent: [sac, rd]", "", "agent accepts"),
-        ("seed: 1", "agent.name=retain", "write agent=retain"),
+        ("seed: 1", "agent.name=scout", "write agent=scout"),
         ("seed: 1", "replay.name=Prioritized", "write replay=prioritised"),
         ("seed: 1", "experiment=quick", "4 runs.* python -m trl_crl.train -m mine.yaml experiment=quick"),
         ("seed: 1", "agent=sac,rd", "2 runs.* python -m trl_crl.train -m"),
@@ -161,7 +168,7 @@ def test_a_label_changes_no_value(group):
     assert expected["mitigation"]["relabel"]["weight"] == 10
 
 
-@pytest.mark.parametrize(("env", "agent"), [("point", "srd"), ("reacher", "retain")])
+@pytest.mark.parametrize(("env", "agent"), [("point", "srd"), ("reacher", "scout")])
 def test_copied_files_keep_their_tuning(env, agent):
     expected = config(f"env={env}", f"agent={agent}", "mitigation=mas", "env.name=mine", "agent.name=mine")
     for group, name in (("env", env), ("agent", agent)):
@@ -175,7 +182,7 @@ def test_what_a_users_group_file_states_beats_the_table():
     write("conf/network/wide.yaml", "hidden: [99]")
     mine = config("env=reacher", "agent=mine")
     assert (mine.agent.kl_weight, mine.agent.encoder_lr) == (0.5, 1e-3)
-    assert config("env=reacher", "agent=retain", "+network=wide").network.hidden == [99]
+    assert config("env=reacher", "agent=scout", "+network=wide").network.hidden == [99]
 
 
 def test_an_own_goal_env_may_give_its_radius():
@@ -186,7 +193,7 @@ def test_an_own_goal_env_may_give_its_radius():
 @pytest.mark.parametrize(
     "arguments",
     [
-        "agent=retain agent.scout_steps=0 agent.standardise=null",
+        "agent=scout agent.scout_steps=0 agent.standardise=null",
         "env=ant evaluation.episodes=1 env.goal_radius=null",
         "variant=hidden_dynamics mitigation=[mas,ewc] exploration=openings",
         "agent=srd ~agent.encoders.transition ~env.disc_radius",
@@ -249,8 +256,8 @@ def test_a_study_is_its_sweep_times_its_rows():
 
 def test_a_rows_keys_go_with_what_its_study_chooses():
     rows = "rows: {none: {agent: {label: blind, scout_steps: 0}}}"
-    path = write("conf/experiment/mine.yaml", f"agent: retain\n{rows}")
-    assert config(path) == config("agent=retain", "agent.name=blind", "agent.scout_steps=0")
+    path = write("conf/experiment/mine.yaml", f"agent: scout\n{rows}")
+    assert config(path) == config("agent=scout", "agent.name=blind", "agent.scout_steps=0")
     assert config(path, "agent=srd") == config("agent=srd")
 
 

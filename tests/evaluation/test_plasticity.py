@@ -10,11 +10,12 @@ def test_a_unit_is_dormant_beside_its_own_layer():
     assert share_asleep([loud, torch.tensor([[0.1, 0.2]]), torch.zeros(3, 2)]) == (2 + 0 + 2) / 8
 
 
-@pytest.mark.parametrize("agent", ["sac", "3rl", "oracle", "packnet"])
+@pytest.mark.parametrize("agent", ["sac", "3rl", "scout", "retain", "oracle", "packnet"])
 def test_units_that_are_switched_off_are_counted(agent):
     trainer = tiny_trainer(f"agent={agent}")
     first, _, second, *_ = trainer.learner.agent.actor.mlp
     for layer, dead in ((first, 3), (second, 5)):
         layer.weight.data.zero_()
         layer.bias.data.copy_(torch.arange(16) - dead + 0.5)
-    assert dormant_share(trainer.learner.agent, trainer.learner.buffer[:]) == (3 + 5) / 32
+    rollout = trainer.collector.env.episodes(trainer.collector.policy)
+    assert dormant_share(trainer.learner.agent, rollout) == (3 + 5) / 32

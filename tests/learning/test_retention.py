@@ -1,7 +1,6 @@
 """Goals in turn, on the default compiled path. At the end, retain must still reach them all.
 
-Rounding differs between CPUs and acts like another seed, so the bounds must hold for any seed. With ten goals
-they do not: `retain` needs neighbouring goals to be close.
+Rounding differs between CPUs and acts like another seed, so the bounds must hold for any seed.
 """
 
 from trl_crl.api import train

@@ -15,7 +15,7 @@ WIRING = {
     "rd": ([0], ([0], [0]), {"reward": [0], "transition": [0]}),
     "srd": ([0, 1], ([0, 1], [0, 1]), {"reward": [0], "transition": [1]}),
 }
-WIRING |= {"usrd": WIRING["srd"], "hybrid": WIRING["rd"], "retain": ([0], ([0], [0]), {"reward": [0]})}
+WIRING |= {"usrd": WIRING["srd"], "hybrid": WIRING["rd"], "scout": ([0], ([0], [0]), {"reward": [0]})}
 RADIUS, ACTION_SCALE, GAMMA, ALPHA = 10, 0.5, 0.7, 0.3
 
 
@@ -90,7 +90,7 @@ def reference_terms(name, agent, episode, time, noise):
         "loss_alpha": -agent.algorithm.loss_module.log_alpha * (log_prob - 2),
     }
     for head, copies in of_heads.items():
-        shortest = 2 if name == "retain" else 0
+        shortest = 2 if name == "scout" else 0
         prefix = shortest + int(noise["prefix"] * (agent.context - shortest + 1))
         mean, spread = (
             agent.objectives["dynamics"]
@@ -100,7 +100,7 @@ def reference_terms(name, agent, episode, time, noise):
         )
         truth = reward if head == "reward" else later - now
         terms[f"loss_{head}"] = -Normal(mean, spread.exp() + 0.01).log_prob(truth).sum()
-        if name == "retain":
+        if name == "scout":
             continue
         belief = posterior(agent.encoder, episode, prefix)
         divergence = kl_divergence(Normal(belief.mean, belief.log_std.exp()), Normal(0, 1)).sum()
@@ -142,7 +142,7 @@ REACH = {
     "rd": {**SEPARATE, "loss_transition": {"transition head", "encoder 0"}, "loss_kl": {"encoder 0"}},
     "srd": SEPARATE,
     "usrd": SEPARATE,
-    "retain": {**SAC_REACH, "loss_reward": {"reward head", "encoder 0"}},
+    "scout": {**SAC_REACH, "loss_reward": {"reward head", "encoder 0"}},
 }
 REACH["hybrid"] = {**REACH["rd"], "loss_qvalue": {"critic", "encoder 0"}}
 

@@ -4,6 +4,7 @@ from trl_crl.agents.agent import Agent, Conditioned
 from trl_crl.agents.conditioners import Conditioner, EncodedHistory, GivenTask
 from trl_crl.agents.controller import Controller
 from trl_crl.agents.dynamics import Dynamics
+from trl_crl.agents.eras import BelievedEra
 from trl_crl.agents.exploration import Exploration, Openings
 from trl_crl.agents.policy import Policy
 from trl_crl.agents.scaling import Normaliser, RewardNormaliser, Scaling
@@ -12,6 +13,7 @@ from trl_crl.hooks import Hooks
 
 __all__ = [
     "Agent",
+    "BelievedEra",
     "Conditioned",
     "Conditioner",
     "Controller",

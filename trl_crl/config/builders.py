@@ -15,6 +15,7 @@ from torchrl.envs import EnvBase
 
 from trl_crl.agents import (
     Agent,
+    BelievedEra,
     Dynamics,
     EncodedHistory,
     Exploration,
@@ -230,7 +231,9 @@ def make_scaling(config: Config, observations: int) -> Scaling:
 def make_agent(config: Config, env: TaskEnv) -> Agent:
     agent, (observations, actions), roles = config.agent, sizes(env), make_roles(config)
     conditioner: Any = partial(GivenTask, task_size=env.task_size) if agent.sees_task else None
-    if roles and not agent.sees_task:
+    if agent.eras:
+        conditioner = partial(BelievedEra, eras=agent.eras, code_size=agent.encoder.embedding)
+    elif roles and not agent.sees_task:
         conditioner = partial(
             EncodedHistory,
             make_encoder=partial(build, agent.encoder, "agent.encoder", context=config.context),
@@ -276,7 +279,8 @@ def make_learner(config: Config, agent: Agent, episodes: int) -> Learner:
         generator,
         batch_size=config.train.batch_size,
         steps_per_sample=config.train.steps_per_sample,
-        lr={"actor": config.sac.lr, "encoder": config.agent.encoder_lr or config.sac.lr},
+        lr={"actor": config.sac.lr}
+        | dict.fromkeys(("encoder", "eras"), config.agent.encoder_lr or config.sac.lr),
         tau=config.sac.tau,
         optimiser=optimiser,
         compile=config.compile,

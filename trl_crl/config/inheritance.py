@@ -23,6 +23,7 @@ MEANING = (
     "agent.sees_task",
     "agent.encoder.",
     "agent.encoders",
+    "agent.eras",
     "agent.scout_steps",
     "agent.standardise",
     "algorithm._target_",
@@ -32,7 +33,6 @@ MEANING = (
 )
 # What adding tasks changes.
 ADDING = ("schedule.tasks", "schedule.cycles", "schedule.episodes_per", "schedule.steps_per", "start_from")
-EPISODES_AT_ONCE = 256
 
 
 def check_source(config: Config) -> RunDirectory | None:
@@ -86,7 +86,8 @@ def inherit(config: Config, trainer: Trainer) -> None:
     if keep == "replay":
         stored = EpisodeStorage(config.horizon, device=config.device)
         stored.restore(state["journal"]["episodes"], state["replay"]["index"])
-        for slots in torch.from_numpy(stored.order).split(EPISODES_AT_ONCE):
+        old_rounds = source.config()["train"]["num_envs"]  # A part may take a round's episodes to be alike.
+        for slots in torch.from_numpy(stored.order).split(old_rounds):
             episodes = stored.get(slots).select(*STORED_KEYS, strict=False)
             for part in learner.parts.values():
                 part.before_storing(episodes)

@@ -124,6 +124,9 @@ class AgentConfig(Section):
     standardise: Positive | None = about(
         "standardise the encoders' inputs step by step, with this least deviation; null does not"
     )
+    eras: Annotated[int, Field(ge=4, le=4096)] | None = about(
+        "in place of encoders, the most eras that it tells apart, from 4 to 4096; null has none"
+    )
 
 
 class ScalingConfig(Section):

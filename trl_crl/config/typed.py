@@ -51,6 +51,8 @@ def unknown_key(key: str, known: Iterable[str]) -> ConfigError:
 def _check_agreement(config: Config) -> None:
     horizon, train, capacity = config.horizon, config.train, config.replay.capacity
     longest = "env.horizon" + " × env.episodes_per_trial" * (config.env.episodes_per_trial > 1)
+    if config.agent.eras and (config.agent.encoders or config.agent.sees_task):
+        raise ConfigError("agent.eras goes with neither agent.encoders nor agent.sees_task.")
     if config.agent.encoders:
         limited = {
             "agent.encoder.context": config.context,
@@ -68,7 +70,7 @@ def _check_agreement(config: Config) -> None:
     else:
         for key in ("scout_steps", "standardise"):
             if getattr(config.agent, key):
-                raise ConfigError(f"agent.{key} needs an encoder.")
+                raise ConfigError(f"agent.{key} needs an encoder, as agent=scout has.")
     budget = config.schedule.steps_per_task
     if budget and min(budget if isinstance(budget, list) else [budget]) < train.num_envs * horizon:
         raise ConfigError(

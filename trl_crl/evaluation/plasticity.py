@@ -8,7 +8,7 @@ from tensordict import TensorDictBase
 from torch import Tensor, nn
 
 from trl_crl.agents import Agent
-from trl_crl.modules.encoder import TRANSITION_KEYS, real_steps
+from trl_crl.modules.encoder import real_steps
 
 # A unit is dormant if its mean activation is at most this share of its layer's.
 THRESHOLD = 0.025
@@ -27,15 +27,24 @@ def share_asleep(layers: Sequence[Tensor]) -> float | None:
 
 @torch.no_grad()
 def dormant_share(agent: Agent, episodes: TensorDictBase) -> float | None:
-    """Of the actor's ReLUs, at evenly spaced steps of some of `episodes` [N, T]. None if it has none."""
-    kept = *TRANSITION_KEYS, ("next", "terminated"), "mask", *agent.conditioner.in_keys
-    episodes = episodes.select(*kept, strict=False)[:: -(-len(episodes) // MOST_EPISODES)]
-    episodes.names = None
+    """Of the actor's ReLUs, at evenly spaced steps of some of its rollouts [N, T]. None if it has none."""
+    episodes, conditioner = episodes[:: -(-len(episodes) // MOST_EPISODES)], agent.conditioner
     lengths, layers = real_steps(episodes).sum(1, keepdim=True), []
-    steps = agent.at_steps(episodes, torch.arange(STEPS, device=lengths.device) * lengths // STEPS).steps
+    times = torch.arange(STEPS, device=lengths.device) * lengths // STEPS
+
+    def at_times(key: str) -> Tensor:
+        return episodes[key].take_along_dim(times.unsqueeze(-1), 1).flatten(0, 1)
+
+    observation = agent.scaling.observe(at_times("observation"))
+    no_noise = observation.new_zeros(len(observation), conditioner.noise_size)
+    embedding = (
+        at_times("embedding")
+        if conditioner.remembers
+        else conditioner.embed((), no_noise, *map(at_times, conditioner.in_keys))
+    )
     with ExitStack() as hooks:
         for module in agent.actor.modules():
             if isinstance(module, nn.ReLU):
                 hooks.enter_context(module.register_forward_hook(lambda *call: layers.append(call[-1])))
-        agent.actor.moments(*(steps[key] for key in agent.layout.actor_keys))
+        agent.actor.moments(observation, *([] if embedding is None else [embedding]))
     return share_asleep(layers)

@@ -19,6 +19,7 @@ AGENT_ORDER = (
     "srd",
     "usrd",
     "hybrid",
+    "scout",
     "retain",
     "finetune",
     "packnet",

@@ -4,12 +4,13 @@ import io
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,6 @@ from trl_crl.runs import record
 from trl_crl.runs.format import FORMAT, MACHINE_KEYS, completed
 from trl_crl.runs.record import DamagedRunError
 
-T = TypeVar("T")
 Settings = dict[str, Any]  # dotted config key -> scalar
 
 # Each CSV's columns that identify a row, then its other required columns.
@@ -203,7 +203,7 @@ def load_run(path: Path) -> Run:
     return Run(path, seed, settings, manifest["launches"], summary, **tables)
 
 
-def read_file(file: Path, parse: Callable[[str], T]) -> T:
+def read_file[T](file: Path, parse: Callable[[str], T]) -> T:
     with _parsing(file):
         return parse(record.read_text(file))
 
@@ -222,7 +222,10 @@ def _seed_and_settings(config: dict[str, Any]) -> tuple[int, Settings]:
     settings = settings_of(
         {key: value for key, value in config.items() if key not in ("seed", *MACHINE_KEYS)}
     )
-    return int(config["seed"]), settings | {key: str(settings[key]) for key in ("env.name", "agent.name")}
+    names = {key: str(settings[key]) for key in ("env.name", "agent.name")}
+    if settings.keys() & {"agent.scout_steps", "agent.standardise"}:  # Format 1 calls scout "retain".
+        names["agent.name"] = re.sub(r"^retain\b", "scout", names["agent.name"])
+    return int(config["seed"]), settings | names
 
 
 def settings_of(config: dict[str, Any]) -> Settings:

@@ -62,6 +62,7 @@ AGENT_COLOURS = {
     "srd": "#0072B2",
     "usrd": "#009E73",
     "hybrid": "#CC79A7",
+    "scout": "#DDCC77",
     "retain": "#D55E00",
     "finetune": "#999933",
     "packnet": "#332288",
