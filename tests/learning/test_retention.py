@@ -1,11 +1,11 @@
-"""Goals in turn, on the default compiled path. At the end, retain must still reach them all.
+"""Goals in turn with noisy rewards, on the default compiled path. At the end, retain must still reach them all.
 
 Rounding differs between CPUs and acts like another seed, so the bounds must hold for any seed.
 """
 
 from trl_crl.api import train
 
-SEQUENCE = ("agent=retain", "schedule.episodes_per_task=50", "evaluation.every=40", "report=false")
+SEQUENCE = ("agent=retain", "noise.reward=0.5", "schedule.episodes_per_task=50", "evaluation.every=40", "report=false")
 
 
 def test_retain_keeps_every_task_of_a_short_sequence(tmp_path):

@@ -1,5 +1,7 @@
 """Finding and reading run directories, sound or not."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.report.synthetic import write_run
@@ -74,3 +76,8 @@ def test_no_seed_vanishes_unsaid(tmp_path):
         "seed2": "summary.json: No such file or directory",
         "seed3": "seed3: it is a link to nothing",
     }
+
+
+def test_format_1s_retain_is_reported_as_scout():
+    run = load_run(Path(__file__).parents[1] / "fixtures" / "format-1-kinds" / "retain")
+    assert run.settings["agent.name"] == "scout"
