@@ -5,7 +5,13 @@ Rounding differs between CPUs and acts like another seed, so the bounds must hol
 
 from trl_crl.api import train
 
-SEQUENCE = ("agent=retain", "noise.reward=0.5", "schedule.episodes_per_task=50", "evaluation.every=40", "report=false")
+SEQUENCE = (
+    "agent=retain",
+    "noise.reward=0.5",
+    "schedule.episodes_per_task=50",
+    "evaluation.every=40",
+    "report=false",
+)
 
 
 def test_retain_keeps_every_task_of_a_short_sequence(tmp_path):
