@@ -1,4 +1,4 @@
-"""Goals in turn with noisy rewards, on the default compiled path. At the end, retain must still reach them all.
+"""Goals in turn with noisy rewards, on the default compiled path. In the end, retain must reach them all.
 
 Rounding differs between CPUs and acts like another seed, so the bounds must hold for any seed.
 """
