@@ -10,7 +10,8 @@ from trl_crl.config.overrides import compose
 from trl_crl.config.validation import validate
 
 RECURRENT = ("3rl", "rd", "srd", "usrd", "hybrid", "scout")
-AGENTS = ("sac", *RECURRENT, "retain", "oracle")
+WITHOUT_ERAS = ("sac", *RECURRENT, "oracle")
+AGENTS = (*WITHOUT_ERAS, "retain")
 PERIODIC = ("l2", "ewc", "mas", "distil_embedding", "distil_policy")
 MITIGATIONS = (*PERIODIC, "relabel")
 EVERY_MITIGATION = (

@@ -76,6 +76,7 @@ def method(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_an_lstm_tells_two_goals_apart_with_no_weights_of_a_gru(method, tmp_path):
     result = solving_run(tmp_path, str(EXAMPLES / "lstm.yaml"), *TWO_GOALS, "agent.encoder_lr=0.015")
     assert result.summary["probe_error"] < 0.1
@@ -83,6 +84,7 @@ def test_an_lstm_tells_two_goals_apart_with_no_weights_of_a_gru(method, tmp_path
     assert any("cell.weight_hh" in name for name in names) and not any("recurrent" in name for name in names)
 
 
+@pytest.mark.slow
 def test_td3_tells_two_goals_apart_with_no_temperature(method, tmp_path):
     result = solving_run(
         tmp_path, str(EXAMPLES / "td3.yaml"), *TWO_GOALS, "agent=rd", "agent.encoder_lr=0.005"

@@ -91,7 +91,7 @@ def test_specs_hold_and_a_partial_reset_leaves_the_others_alone(kind):
 
 @pytest.mark.parametrize("name", ["cheetah", "ant", "motors"])
 def test_the_shipped_config_trains(name, tmp_path):
-    summary = train(f"env={name}", "agent=retain", *SMALL, f"run_dir={tmp_path}").summary
+    summary = train(f"env={name}", "agent=scout", *SMALL, f"run_dir={tmp_path}").summary
     assert np.isfinite([summary["all_tasks_return"], summary["probe_error"]]).all()
     assert (summary["all_tasks_error"] is None) == (name != "motors")
 

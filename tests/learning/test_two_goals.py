@@ -44,7 +44,10 @@ def solving_run(folder, *settings):
     pytest.fail(f"The worst goal's errors were {errors}.")
 
 
-@pytest.mark.parametrize("name", RECURRENT)
+@pytest.mark.parametrize(
+    "name",  # These two have the wiring of srd and rd.
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in ("usrd", "hybrid"))) for name in RECURRENT],
+)
 def test_reaches_both_goals(name, tmp_path):
     # SAC's own losses give an encoder a weaker signal than a reward model does.
     rate = f"agent.encoder_lr={0.015 if name == '3rl' else 0.005}"

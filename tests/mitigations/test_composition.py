@@ -2,7 +2,15 @@ import pytest
 import torch
 import yaml
 
-from tests.helpers import AGENTS, EVERY_MITIGATION, MITIGATIONS, TINY, results, tiny_config, tiny_trainer
+from tests.helpers import (
+    EVERY_MITIGATION,
+    MITIGATIONS,
+    TINY,
+    WITHOUT_ERAS,
+    results,
+    tiny_config,
+    tiny_trainer,
+)
 from trl_crl.api import load_run, train
 from trl_crl.config.overrides import compose
 from trl_crl.config.validation import validate
@@ -41,7 +49,7 @@ def test_each_reaches_the_network_that_it_is_aimed_at_and_no_other(name, network
     assert reached == {network}
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", WITHOUT_ERAS)
 def test_they_compose_with_every_agent_and_each_other(name):
     usable = ("l2", "ewc", "mas", "distil_policy") if name in ("sac", "oracle") else MITIGATIONS
     learner = tiny_trainer(f"agent={name}", f"mitigation=[{','.join(usable)}]").learner

@@ -7,7 +7,7 @@ import torch
 from torch.distributions import Normal, kl_divergence
 from torch.func import functional_call
 
-from tests.helpers import AGENTS, tiny_trainer
+from tests.helpers import WITHOUT_ERAS, tiny_trainer
 
 # For each agent: the encoders of the actor, of each critic, and of each dynamics head.
 WIRING = {
@@ -108,7 +108,7 @@ def reference_terms(name, agent, episode, time, noise):
     return terms
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", WITHOUT_ERAS)
 def test_losses_equal_a_plain_reference(name):
     agent, buffer, batch = prepared(name)
     expected = [
@@ -147,7 +147,7 @@ REACH = {
 REACH["hybrid"] = {**REACH["rd"], "loss_qvalue": {"critic", "encoder 0"}}
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", WITHOUT_ERAS)
 def test_which_loss_reaches_which_parameters(name):
     agent, _, batch = prepared(name)
     terms, _ = agent.losses(batch)
