@@ -2,15 +2,7 @@ import pytest
 import torch
 import yaml
 
-from tests.helpers import (
-    EVERY_MITIGATION,
-    MITIGATIONS,
-    TINY,
-    WITHOUT_ERAS,
-    results,
-    tiny_config,
-    tiny_trainer,
-)
+from tests.helpers import AGENTS, EVERY_MITIGATION, MITIGATIONS, TINY, results, tiny_config, tiny_trainer
 from trl_crl.api import load_run, train
 from trl_crl.config.overrides import compose
 from trl_crl.config.validation import validate
@@ -49,9 +41,9 @@ def test_each_reaches_the_network_that_it_is_aimed_at_and_no_other(name, network
     assert reached == {network}
 
 
-@pytest.mark.parametrize("name", WITHOUT_ERAS)
+@pytest.mark.parametrize("name", AGENTS)
 def test_they_compose_with_every_agent_and_each_other(name):
-    usable = ("l2", "ewc", "mas", "distil_policy") if name in ("sac", "oracle") else MITIGATIONS
+    usable = ("l2", "ewc", "mas", "distil_policy") if name in ("sac", "retain", "oracle") else MITIGATIONS
     learner = tiny_trainer(f"agent={name}", f"mitigation=[{','.join(usable)}]").learner
     for mitigation in learner.mitigations.values():
         mitigation.after_round(learner.agent, learner.buffer, torch.arange(137) % 6, False)
