@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install install-metaworld train lint test test-slow benchmark docs
+.PHONY: install install-metaworld train lint test test-slow benchmark docs site
 
 install: .venv/.core
 
@@ -31,6 +31,9 @@ benchmark: .venv/.extras
 docs: .venv/.core
 	$(BIN)/python -m results.figures
 	$(BIN)/python -m docs.generate
+
+site: .venv/.core
+	$(BIN)/mkdocs build
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

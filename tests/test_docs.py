@@ -1,4 +1,7 @@
 import re
+import subprocess
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -38,17 +41,17 @@ def test_the_example_agent_trains(tmp_path):
     assert "loss_reward" in losses.read_text() and "loss_transition" not in losses.read_text()
 
 
-@pytest.mark.parametrize("kinds", [("example", "api"), pytest.param(("table",), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kinds", [("example",), pytest.param(("table",), marks=pytest.mark.slow)])
 def test_the_generated_blocks_are_current(kinds):
     stale = [page.name for page in PAGES if filled(page.read_text("utf-8"), kinds) != page.read_text("utf-8")]
     assert stale == [], "run `make docs`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+def test_the_site_builds_with_no_broken_link_and_has_the_public_names(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=DOCS.parent, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    reference = (tmp_path / "docs" / "api.html").read_text("utf-8")
+    modules = re.findall(r"^::: (\S+)", (DOCS / "api.md").read_text("utf-8"), re.MULTILINE)
+    names = [f"{module}.{name}" for module in modules for name in import_module(module).__all__]
+    assert names and [name for name in names if f'id="{name}"' not in reference] == []
