@@ -9,6 +9,7 @@ from torch import Tensor
 
 from trl_crl.algorithms.headed import HeadedSAC
 from trl_crl.modules import Layout
+from trl_crl.modules.maths import gaussian_kl
 
 if TYPE_CHECKING:
     from trl_crl.agents import Agent, Conditioned
@@ -57,8 +58,7 @@ class ClonEx(HeadedSAC):
         head = places // self.samples
         mean, log_std = self.actor.of_head(agent.scaling.observe(self.observations[places]), head)
         old_mean, old_log_std = self.recorded[places].chunk(2, -1)
-        narrowing, distance = old_log_std - log_std, (old_mean - mean) * (-log_std).exp()
-        divergence = (0.5 * ((2 * narrowing).exp() + distance * distance - 1) - narrowing).sum(-1)
+        divergence = gaussian_kl(old_mean, old_log_std, mean, log_std).sum(-1)
         return {"loss_cloning": self.weight * (divergence * (head != self.actor.current)).mean()}
 
     def before_task(self, agent: Agent, task: int | None) -> None:

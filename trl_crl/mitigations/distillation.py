@@ -9,6 +9,7 @@ from torch import Tensor
 from trl_crl.agents import Agent, Conditioned
 from trl_crl.mitigations.base import Aim, PeriodicMitigation
 from trl_crl.mitigations.outputs import gaussian_output, on_mean_embeddings, output_size
+from trl_crl.modules.maths import gaussian_kl
 from trl_crl.replay import EpisodeBuffer
 
 
@@ -46,10 +47,7 @@ class Distillation(PeriodicMitigation):
     def loss(self, agent: Agent, batch: Conditioned) -> Tensor:
         recorded, old_mean, old_log_std = batch.steps[self._key].split([1, self._size, self._size], -1)
         mean, log_std = self._outputs(agent, on_mean_embeddings(agent, batch))
-        narrowing = old_log_std - log_std
-        distance = (old_mean - mean) * (-log_std).exp()
-        divergence = 0.5 * ((2 * narrowing).exp() + distance * distance - 1) - narrowing
-        return (recorded * divergence).sum(-1).mean()
+        return (recorded * gaussian_kl(old_mean, old_log_std, mean, log_std)).sum(-1).mean()
 
     def _outputs(self, agent: Agent, batch: Conditioned) -> tuple[Tensor, Tensor]:
         means, log_stds = zip(*(gaussian_output(agent, batch, name) for name in self.networks), strict=True)
