@@ -1,7 +1,7 @@
 """Our side of each race, built from the same configs that users run."""
 
 from benchmarks.peers.shape import Shape
-from trl_crl.config import builders
+from trl_crl.config import builders, problem
 from trl_crl.config.overrides import compose
 from trl_crl.config.schema import Config
 from trl_crl.config.validation import validate
@@ -14,7 +14,7 @@ def config(*overrides: str) -> Config:
 
 def shape_of(settings: Config) -> Shape:
     """What the peers must match."""
-    observation, action = builders.sizes(builders.make_env(settings, 1))
+    observation, action = problem.sizes(problem.make_env(settings, 1))
     encoder = settings.agent.encoder
     assert not settings.network.layer_norm, "the peers have no layer norm"
     return Shape(

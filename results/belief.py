@@ -9,21 +9,20 @@ from torch import Tensor
 
 from results.figures import FIGURES
 from trl_crl.agents import Policy
-from trl_crl.api import load_run
-from trl_crl.config.builders import make_schedule
+from trl_crl.api import SavedRun, load_run
+from trl_crl.config.inheritance import stored_replay
+from trl_crl.config.problem import make_schedule
 from trl_crl.evaluation import evaluate
 from trl_crl.modules.encoder import TRANSITION_KEYS
-from trl_crl.replay import EpisodeStorage
 from trl_crl.report.style import paper_style
 from trl_crl.runs.directory import RunDirectory
 
 STEPS = 20
 
 
-def stored_eras(path: Path, horizon: int) -> Tensor:
+def stored_eras(run: SavedRun) -> Tensor:
     """The era of each training episode."""
-    state, stored = RunDirectory(path).checkpoints.load(), EpisodeStorage(horizon)
-    stored.restore(state["journal"]["episodes"], state["replay"]["index"])
+    stored = stored_replay(RunDirectory(run.path).checkpoints.load(), run.config)
     return stored.get(torch.from_numpy(stored.order))["era"][:, 0]
 
 
@@ -31,7 +30,7 @@ def stored_eras(path: Path, horizon: int) -> Tensor:
 def figure(path: Path) -> Figure:
     run = load_run(path)
     goals, conditioner = make_schedule(run.config).goals, run.agent.conditioner
-    eras, tasks = stored_eras(path, run.config.horizon), [len(goals) * share // 4 for share in (1, 2, 3)]
+    eras, tasks = stored_eras(run), [len(goals) * share // 4 for share in (1, 2, 3)]
     rollout = evaluate(run.make_env(len(tasks)), Policy(run.agent), goals[tasks], steps=STEPS).rollout
     states = [conditioner.initial_state(len(tasks))]
     for step in rollout.unbind(1):

@@ -9,8 +9,8 @@ import pandas as pd
 from results import claims
 from results.claims import BENCHMARKS, CLAIMS, summary
 from results.studies import FOLDER, paper_runs, study
-from trl_crl.config.builders import held_out_goals
 from trl_crl.config.overrides import compose
+from trl_crl.config.problem import held_out_goals
 from trl_crl.config.typed import typed
 from trl_crl.report.labels import method
 from trl_crl.report.measures import MEASURES, estimate

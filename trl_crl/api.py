@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from trl_crl.agents import Agent, Controller, Policy
-from trl_crl.config import builders
+from trl_crl.config import builders, problem
 from trl_crl.config.inheritance import inherit
 from trl_crl.config.overrides import compose
 from trl_crl.config.schema import Config
@@ -51,12 +51,12 @@ class SavedRun:
 
     def make_env(self, num_envs: int = 1) -> TaskEnv:
         """A batch of the env that it trained in."""
-        return builders.make_env(self.config, num_envs)
+        return problem.make_env(self.config, num_envs)
 
     def controller(self, *, compile: bool = False) -> Controller:
         """The agent with a memory of its own, for one loop over a single env."""
         with closing(self.make_env()) as env:
-            return Controller(self.agent, env, builders.listed_tasks(self.config), compile=compile)
+            return Controller(self.agent, env, problem.listed_tasks(self.config), compile=compile)
 
     @cached_property
     def predict(self) -> Callable[..., Any]:
@@ -100,13 +100,13 @@ def load_run(run_dir: Path | str, *, device: str = "cpu", allow: Sequence[str] =
     state = run.checkpoints.load(journal=False)
     if state is None:
         raise RunError(f"{run.path} has no checkpoint yet.")
-    with closing(builders.make_env(config, 1)) as env:
+    with closing(problem.make_env(config, 1)) as env:
         agent = builders.make_agent(config, env)
     try:
         restore_agent(agent, state["learner"], torch.device(device))
     except ValueError as error:
         raise RunError(f"{run.path}: {error}. Was its config.yaml edited?") from None
-    clock = builders.make_clock(config, builders.make_schedule(config))
+    clock = problem.make_clock(config, problem.make_schedule(config))
     clock.load_state_dict(state["clock"])
     if not clock.finished:
         log.warning(
@@ -129,16 +129,16 @@ def evaluate_run(
     """
     from trl_crl.evaluation.animation import save_animation
 
-    config, points = run.config, builders.schedule_of_run(run.config, run.path).goals
+    config, points = run.config, problem.schedule_of_run(run.config, run.path).goals
     if goals is not None:
         try:
-            listed = builders.listed_tasks(config)
+            listed = problem.listed_tasks(config)
             vectors = goals if isinstance(goals, int) else [listed.vector(goal).tolist() for goal in goals]
             points = rotate(config.env.goal_radius, vectors, 1).goals
         except ValueError as error:
             raise ConfigError(f"{error}.") from None
-    episodes, seed = config.evaluation.episodes, builders.stream_seed(config, "evaluation")
-    with closing(builders.make_scoring_env(config, len(points) * episodes)) as env:
+    episodes, seed = config.evaluation.episodes, problem.stream_seed(config, "evaluation")
+    with closing(problem.make_scoring_env(config, len(points) * episodes)) as env:
         check_goals(env, points)
         scores = evaluate(env, Policy(run.agent), points, seed=seed, episodes=episodes)
     rows = [

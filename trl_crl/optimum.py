@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from trl_crl import process
-from trl_crl.config import builders
+from trl_crl.config import problem
 from trl_crl.config.overrides import compose
 from trl_crl.config.parts import build
 from trl_crl.config.schema import Config
@@ -28,8 +28,8 @@ def optimal_scores(config: Config) -> Scores:
         supplied = {"num_envs": num_envs, "dtype": torch.float64, "compile": config.compile}
         return build(config.env, "env", backend="torch", **supplied)
 
-    goals = builders.make_schedule(config).goals
-    with closing(builders.make_scoring_env(config, len(goals))) as env:
+    goals = problem.make_schedule(config).goals
+    with closing(problem.make_scoring_env(config, len(goals))) as env:
         random = any(config.env.options.get(key) for key in ("start_range", "step_noise", "random_starts"))
         if random or isinstance(env, Noisy | TurnedPoint):
             raise ConfigError("No optimum is known under noise, random starts or turned moves.")
@@ -45,7 +45,7 @@ def optimal_scores(config: Config) -> Scores:
 
 def write_optimum(config: Config) -> Path:
     """Save it under `runs_root`. A report uses it for runs that have the same env and goals."""
-    setting = {"env": config.plain()["env"], "goals": builders.make_schedule(config).goals.tolist()}
+    setting = {"env": config.plain()["env"], "goals": problem.make_schedule(config).goals.tolist()}
     digest = hashlib.sha256(json.dumps(setting).encode()).hexdigest()[:10]
     path = Path(config.runs_root).expanduser() / f"optimum-{digest}.json"
     with writing(path):

@@ -6,7 +6,7 @@ import yaml
 
 from tests.helpers import AGENTS, TINY, tiny_trainer
 from trl_crl.api import train
-from trl_crl.config import builders
+from trl_crl.config import builders, problem
 from trl_crl.config.overrides import compose
 from trl_crl.config.schema import described_keys
 from trl_crl.config.validation import parse
@@ -137,7 +137,7 @@ def test_default_directories_differ_by_experiment_and_not_by_machine():
 def test_the_defaults_are_the_papers_sequences():
     point, reacher = config(), config("env=reacher")
     assert (point.env.name, point.agent.name, point.compile, point.threads) == ("point", "rd", True, 1)
-    assert [builders.make_schedule(each).episodes for each in (point, reacher)] == [4000, 2000]
+    assert [problem.make_schedule(each).episodes for each in (point, reacher)] == [4000, 2000]
     assert (
         config("agent=usrd").replay.beta == 0
         and config("agent=usrd").agent.encoders == config("agent=srd").agent.encoders

@@ -15,7 +15,7 @@ import torch
 from tests.helpers import TINY, results
 from tests.runs import test_resume
 from trl_crl.api import load_run, train
-from trl_crl.config import builders
+from trl_crl.config import problem
 from trl_crl.config.overrides import compose
 from trl_crl.config.validation import validate
 from trl_crl.envs import EnvSequence
@@ -96,8 +96,8 @@ def test_a_column_that_comes_late_survives_a_resume(tmp_path):
 def test_evaluation_keeps_a_few_simulators_for_each_task():
     config = validate(compose(*SMALL, *COUNTERS))
     Counter.built = 0
-    with closing(builders.make_scoring_env(config, 300)) as env:
-        evaluate(env, None, builders.make_schedule(config).goals, episodes=100)
+    with closing(problem.make_scoring_env(config, 300)) as env:
+        evaluate(env, None, problem.make_schedule(config).goals, episodes=100)
     assert Counter.built <= 3 * 4
 
 
@@ -155,8 +155,8 @@ def test_each_task_equals_metaworlds_own_step_for_step(sequence):
     from metaworld.types import Task
 
     config = validate(compose(f"env={sequence}", "agent=sac", "env.horizon=40"))
-    names, goals = builders.listed_tasks(config).named, builders.make_schedule(config).goals
-    with closing(builders.make_env(config, 1)) as env:
+    names, goals = problem.listed_tasks(config).named, problem.make_schedule(config).goals
+    with closing(problem.make_env(config, 1)) as env:
         for name, goal in zip(names, goals, strict=True):
             other = evaluate(env, None, goal, seed=1)
             ours = evaluate(env, None, goal)

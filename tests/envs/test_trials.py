@@ -14,7 +14,7 @@ from tests.helpers import TINY, results, tiny_config
 from tests.runs import test_resume
 from trl_crl.agents import Policy
 from trl_crl.api import load_run, train
-from trl_crl.config import builders
+from trl_crl.config import problem
 from trl_crl.envs import External, SemiCircle, Trials, Wind
 from trl_crl.errors import ConfigError
 from trl_crl.evaluation import evaluate
@@ -88,7 +88,7 @@ def test_predict_plays_a_trial_as_an_evaluation_does(tmp_path):
 def test_drawn_tasks_fill_their_box_and_follow_the_seed():
     def tasks(*settings):
         config = tiny_config("env=wind", "schedule.tasks=200", "schedule.between=[[0,5],[1,7]]", *settings)
-        return builders.make_schedule(config).goals, torch.stack(builders.held_out_goals(config))
+        return problem.make_schedule(config).goals, torch.stack(problem.held_out_goals(config))
 
     trained, held_out = tasks()
     np.testing.assert_allclose(

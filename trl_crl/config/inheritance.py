@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from trl_crl.config import builders
+from trl_crl.config import problem
 from trl_crl.config.parts import locate
 from trl_crl.config.schema import Config
 from trl_crl.config.typed import typed
@@ -84,8 +84,7 @@ def inherit(config: Config, trainer: Trainer) -> None:
     except ValueError as error:
         raise ConfigError(f"start_from.run={source.path} does not fit: {error}.") from None
     if keep == "replay":
-        stored = EpisodeStorage(config.horizon, device=config.device)
-        stored.restore(state["journal"]["episodes"], state["replay"]["index"])
+        stored = stored_replay(state, config)
         old_rounds = source.config()["train"]["num_envs"]  # A part may take a round's episodes to be alike.
         for slots in torch.from_numpy(stored.order).split(old_rounds):
             episodes = stored.get(slots).select(*STORED_KEYS, strict=False)
@@ -94,19 +93,26 @@ def inherit(config: Config, trainer: Trainer) -> None:
             learner.buffer.extend(episodes)
 
 
+def stored_replay(state: dict[str, Any], config: Config) -> EpisodeStorage:
+    """The episodes in a checkpoint and its journal."""
+    stored = EpisodeStorage(config.horizon, device=config.device)
+    stored.restore(state["journal"]["episodes"], state["replay"]["index"])
+    return stored
+
+
 def _oracle_problems(old: Config, new: Config) -> list[str]:
     locate(old.schedule, "start_from.run's schedule", (new.schedule.target.rpartition(".")[0],))
-    before, now = builders.listed_tasks(old), builders.listed_tasks(new)
+    before, now = problem.listed_tasks(old), problem.listed_tasks(new)
     if before.meaning != now.meaning:
         return [f"the oracle's entries stand for {before.meaning}, not {now.meaning}"]
-    scale = builders.task_scale(old)
-    return [] if scale == builders.task_scale(new) else [f"the oracle needs scaling.task={scale}"]
+    scale = problem.task_scale(old)
+    return [] if scale == problem.task_scale(new) else [f"the oracle needs scaling.task={scale}"]
 
 
 def _goes_on(earlier: Config, later: Config) -> bool:
-    old, new = (builders.make_clock(config, builders.make_schedule(config)) for config in (earlier, later))
-    blocks, names = len(old.ends), builders.listed_tasks(earlier).named
-    if names != builders.listed_tasks(later).named[: len(names)]:
+    old, new = (problem.make_clock(config, problem.make_schedule(config)) for config in (earlier, later))
+    blocks, names = len(old.ends), problem.listed_tasks(earlier).named
+    if names != problem.listed_tasks(later).named[: len(names)]:
         return False
     if len(new.ends) <= blocks or (old.unit, old.ends) != (new.unit, new.ends[:blocks]):
         return False

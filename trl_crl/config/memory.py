@@ -6,7 +6,7 @@ import math
 import psutil
 import torch
 
-from trl_crl.config.builders import make_clock, sizes
+from trl_crl.config.problem import make_clock, sizes
 from trl_crl.config.schema import Config
 from trl_crl.envs import Schedule, TaskEnv
 from trl_crl.errors import ConfigError

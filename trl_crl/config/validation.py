@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from trl_crl.config import builders
+from trl_crl.config import builders, problem
 from trl_crl.config.inheritance import check_source
 from trl_crl.config.memory import check_memory
 from trl_crl.config.parts import blaming, checked_options
@@ -43,11 +43,11 @@ def validate(settings: Mapping[str, Any]) -> Config:
         raise ConfigError(f"logger={config.logger} needs that package: pip install {config.logger}")
     check_device(config.device)
     check_source(config)
-    with closing(builders.make_env(config, 1)) as env:
-        schedule = builders.make_schedule(config)
+    with closing(problem.make_env(config, 1)) as env:
+        schedule = problem.make_schedule(config)
         check_memory(config, env, schedule)
         check_goals(env, schedule.goals, "schedule.tasks: ")
-        check_goals(env, held_out := builders.held_out_goals(config), "schedule.held_out: ")
+        check_goals(env, held_out := problem.held_out_goals(config), "schedule.held_out: ")
         if seen := [goal.tolist() for goal in held_out if (schedule.goals == goal).all(-1).any()]:
             raise ConfigError(f"schedule.held_out: goal {seen[0]} is also one of schedule.tasks.")
         with blaming("env"):
@@ -70,7 +70,7 @@ def _screen_once(config: Config, goals: torch.Tensor) -> None:
         *(each for each in code if isinstance(each, Hashable)),
     )
     if key not in _tried:
-        _tried[key] = screen_env(functools.partial(builders.make_env, config), goals)
+        _tried[key] = screen_env(functools.partial(problem.make_env, config), goals)
     if doubt := _tried[key]:
         log.warning(doubt)
 
