@@ -2,7 +2,7 @@
 runs_root: runs/defaults
 env: single
 agent: sac
-schedule: {name: cycle, cycles: 4, steps_per_task: 20000}
+schedule: {name: cycle, cycles: 4, steps_per_task: 40000}
 
 sweep:
   seed: [0, 1, 2]
@@ -18,3 +18,6 @@ rows:
   unit_weights:
     mitigation:
       unit: {name: unit, _target_: benchmarks.ablations.UnitWeights}
+  twice_the_ratio:  # As many updates, on half the steps.
+    schedule: {steps_per_task: 20000}
+    train: {updates_per_step: null}

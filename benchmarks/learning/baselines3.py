@@ -27,7 +27,7 @@ def crossq(problem: Problem, seed: int, judge: Judge) -> None:
 
 
 def small_sac(problem: Problem, seed: int, judge: Judge) -> None:
-    """Our sizes and SAC settings, with 200 updates to a call."""
+    """Our sizes and SAC settings, with 100 updates to a call."""
     from sbx import SAC
 
     model = SAC(
@@ -39,7 +39,7 @@ def small_sac(problem: Problem, seed: int, judge: Judge) -> None:
         tau=0.02,
         gamma=problem.gamma,
         train_freq=50,
-        gradient_steps=-1,
+        gradient_steps=100,
         ent_coef="auto_0.1",
         policy_kwargs={"net_arch": [64, 64], "layer_norm": True},
         seed=seed,

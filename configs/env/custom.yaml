@@ -1,5 +1,5 @@
 # @package _global_
-# A start for an env of your own: one update for each env step, in units that the agent finds for itself.
+# A start for an env of your own: an update for every two env steps, in units that the agent finds for itself.
 env:
   name: custom
   _target_: ???
@@ -28,6 +28,7 @@ train:
   num_envs: 4
   warmup_steps: 1000
   updates_per_episode: null
+  updates_per_step: ${trl_crl.unless:${.updates_per_episode},0.5}
 
 evaluation:
   episodes: 4
