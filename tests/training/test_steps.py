@@ -78,10 +78,10 @@ def test_a_budget_in_steps_gives_each_task_its_steps_and_their_updates(tmp_path)
     assert ((evaluation["length"] >= 1) & (evaluation["length"] <= 12)).all()
 
 
-def test_an_outside_env_gets_one_update_for_each_real_step(tmp_path):
+def test_an_outside_env_gets_an_update_for_every_two_real_steps(tmp_path):
     settings = [each for each in SLIDER if not each.startswith("train.updates_per_episode")]
     summary = train(*settings, "agent=sac", "schedule.episodes_per_task=4", f"run_dir={tmp_path}").summary
-    assert summary["updates"] == summary["env_steps"] < 12 * 6
+    assert summary["updates"] == summary["env_steps"] // 2 and summary["env_steps"] < 12 * 6
 
 
 @pytest.mark.parametrize("schedule", ["drift", "interleaved"])
