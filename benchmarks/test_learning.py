@@ -23,8 +23,8 @@ PLAIN = {
     "SBX SAC at our sizes": "baselines3.small_sac",
 }
 RECURRENT = {"RecurrentPPO": "baselines3.recurrent_ppo", "stock TorchRL": "stock_torchrl.train"}
-# A peer is stopped at this multiple of our median time, and we are stopped at that many seconds.
-PATIENCE, LIMIT = 2.5, 600
+# A peer is stopped at this multiple of our median time, so no lead shows as more. We stop at LIMIT seconds.
+PATIENCE, LIMIT = 2.0, 600
 
 
 @pytest.mark.slow

@@ -18,8 +18,8 @@ from benchmarks.peers.stock_torchrl_replay import Replay
 SHAPE = Shape(
     hidden=(128, 128), batch_size=384, steps_per_sample=48, gru_hidden=32, embedding=8, entropy=-2.0
 )
-UPDATES_PER_STEP = {"Pendulum-V": 0.8, "Wind": 0.2}
-NUM_ENVS, CAPACITY = 4, 4000
+UPDATES_PER_STEP = {"Pendulum-V": 0.8, "Wind": 0.25}
+NUM_ENVS, CAPACITY = 8, 4000
 
 
 class Player:
