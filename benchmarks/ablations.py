@@ -6,10 +6,7 @@ from torch import Tensor, nn
 from torchrl.modules import BatchRenorm1d
 from torchrl.objectives import CrossQLoss
 
-from trl_crl.agents import Agent
 from trl_crl.algorithms import SAC, Algorithm
-from trl_crl.hooks import Groups
-from trl_crl.mitigations import Mitigation
 from trl_crl.modules import Critic, Layout, make_actor
 from trl_crl.objectives import ConditionedLoss, ConditionedSACLoss
 
@@ -78,18 +75,3 @@ class OtherCritics(SAC):
         else:
             loss = _CategoricalLoss(actor, critics, gamma=gamma, **shared)
         Algorithm.__init__(self, layout, actor.module[0], loss)
-
-
-class UnitWeights(Mitigation):
-    """After each step, each hidden unit's weights are put back on the unit sphere."""
-
-    def change_step(self, agent: Agent, steps: Groups) -> None:
-        for network in self.networks:
-            matrices = {
-                name: weight
-                for name, weight in agent.parameter_groups()[network].items()
-                if weight.ndim == (3 if network == "critic" else 2)
-            }
-            for name, weight in list(matrices.items())[:-1]:
-                moved = weight + steps[network][name]
-                steps[network][name] = moved / moved.norm(dim=-1, keepdim=True) - weight

@@ -15,9 +15,7 @@ rows:
     optimiser: {betas: [0.5, 0.999]}
   categorical:
     algorithm: {name: categorical, _target_: benchmarks.ablations.OtherCritics, crossq: false}
-  unit_weights:
-    mitigation:
-      unit: {name: unit, _target_: benchmarks.ablations.UnitWeights}
+  unit_weights: {mitigation: unit_weights}
   twice_the_ratio:  # As many updates, on half the steps.
     schedule: {steps_per_task: 20000}
     train: {updates_per_step: null}
