@@ -26,6 +26,7 @@ PUBLISHED = {
     "semicircle": ("Semi-Circle", "94.2", "1,500 k"),
     "wind": ("Wind", "61; RESeL 65", "758 k"),
     "pendulum_v": ("Pendulum-V", "-168.7", "51 k"),
+    "cheetah_vel": ("Cheetah-Vel", "-62; RESeL -33", "5,200 k"),
 }
 RETAIN_ROWS = {
     "point": "Point",
