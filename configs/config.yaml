@@ -40,7 +40,7 @@ agent:
   sample_embedding: true
   scout_steps: 0
   standardise: null
-  eras: null
+  conditioner: null
 
 schedule:
   steps_per_task: null
@@ -130,7 +130,7 @@ tuned:
     exploration:
       name: openings
       _target_: trl_crl.agents.Openings
-      share: 0.1
+      share: 0.075
       max_steps: 8
       amplitude: ${scaling.action}
 
@@ -165,6 +165,9 @@ derived:
     optimiser: {max_norm: 0.1}
   matched_oracle:  # On retain's replay, batch and exploration.
     agent: {name: oracle, label: matched_oracle, tuned_as: [retain]}
+  distilled_srd:  # The mitigation that keeps the most on Point and Reacher.
+    agent: {name: srd, label: distilled_srd, tuned_as: [srd]}
+    mitigation: distil_policy
   # With scout's generic aids: standardised inputs, SAC settings and update budget.
   aided_3rl:
     agent: {name: 3rl, label: aided_3rl, standardise: 0.02, tuned_as: [3rl, scout]}

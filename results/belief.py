@@ -36,7 +36,7 @@ def figure(path: Path) -> Figure:
     for step in rollout.unbind(1):
         transition = conditioner.scaling.transition(*(step[key] for key in TRANSITION_KEYS))
         states.append(conditioner.step(states[-1], *transition))
-    beliefs = torch.stack([conditioner.belief(evidence)[:, eras] for evidence, _ in states], -1)
+    beliefs = torch.stack([conditioner.odds(state).softmax(-1)[:, eras] for state in states], -1)
 
     drawn = Figure(figsize=(7.5, 2.6), layout="constrained")
     panels = drawn.subplots(1, len(tasks), sharey=True)

@@ -1,7 +1,9 @@
 # Cuts its own past into eras, and acts as it learned to in the one that an episode is most like.
 name: retain
 tuned_as: [retain]
-eras: 64
-encoder:
-  embedding: 8  # The size of an era's code.
+conditioner:
+  name: eras
+  _target_: trl_crl.agents.BelievedEra
+  eras: 64
+  code_size: 8
 encoder_lr: 3e-3  # Of the codes and the models.

@@ -1,20 +1,17 @@
-# retain in clean and noisy worlds. Add agent=scout,matched_oracle for the others in its table.
+# retain where a task has an error, in clean and noisy worlds.
 runs_root: runs/retain
 agent: retain
 
 sweep:
-  seed: range(100,110)
+  seed: range(110,120)
 
 rows:
   point: {env: point}
-  rough_point:
-    env: {name: point, label: rough_point, start_range: 3.0, step_noise: 0.1}
-    noise: {reward: 1.0}
-  late_point:
-    env: {name: point, label: late_point}
-    noise: {silent_steps: 4}
+  rough_point: {env: rough_point}
+  late_point: {env: late_point}
   reacher: {env: reacher}
-  noisy_reacher:
-    env: {name: reacher, label: noisy_reacher, random_starts: true}
-    noise: {reward: 0.01}
+  noisy_reacher: {env: noisy_reacher}
+  backwards_reacher:
+    env: {name: reacher, label: backwards_reacher}
+    schedule: {turns: -1.0, start_angle: "${seed}"}  # In radians, so seeds in a row go round the circle.
   motors: {env: motors}

@@ -33,7 +33,7 @@ def live(tasks, seed, eras=8):
         for _ in range(3):
             conditioner.before_storing(played := episodes(*task))
             conditioner.after_round(agent, buffer, buffer.extend(played), False)
-    conditioner.review(buffer)
+    conditioner.review(agent, buffer)
     return conditioner, buffer[:]["era"][::ROUND, 0].view(-1, 3)
 
 
@@ -42,7 +42,7 @@ def believed(conditioner, task):
     for step in episodes(*task).unbind(1)[:6]:
         transition = step["observation"], step["action"], step["next", "reward"], step["next", "observation"]
         state = conditioner.step(state, *transition)
-    return conditioner.belief(state[0]).argmax(-1)
+    return conditioner.choice(state)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -60,6 +60,31 @@ def test_a_revisit_joins_its_first_era(seed):
     assert eras[3].equal(eras[0]) and len(eras.unique()) == 3
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("sparse", "tried"), [(True, [0, 0, 1, 1]), (False, [0, 0, 0, 0])])
+def test_where_rewards_are_sparse_it_tries_the_likely_era_that_the_critics_value_most(sparse, tried, seed):
+    torch.manual_seed(seed)
+    agent = Agent(1, 1, conditioner=lambda *parts: BelievedEra(*parts, eras=4, code_size=1))
+    conditioner, buffer = agent.conditioner, EpisodeBuffer(storage=EpisodeStorage(STEPS))
+    for era in (0, 1):
+        played = episodes(0, 0).set("era", torch.full((ROUND, STEPS), era))
+        played["next", "reward"][:, era] += 5 * sparse
+        buffer.extend(played)
+    conditioner.codes.data[:2, 0] = torch.tensor([-1.0, 1.0])
+    # Each era is worth more on the side that its code points to.
+    agent.algorithm.loss_module.q_values = lambda asked: (
+        asked["observation"] * asked["critic_embedding"][..., 0, :1]
+    )[None]
+    for _ in range(2):
+        conditioner.review(agent, buffer)
+    places, nothing = torch.tensor([[-1.5], [-1.0], [1.0], [1.5]]), torch.zeros(4, 1)
+    start = conditioner.initial_state(4)
+    undecided = conditioner.step(start, places, nothing, nothing, places)._replace(misfit=start.misfit)
+    assert conditioner.choice(undecided).tolist() == tried
+    undecided.misfit[:, 1] = 50  # Squared errors that rule the second out.
+    assert conditioner.choice(undecided).tolist() == [0] * 4
+
+
 def test_more_tasks_than_eras_share_them_with_their_like():
     slopes = [-4, 4, -3.5, 3.5, -3, 3, -2.5, 2.5]
     _, eras = live([(slope, 0) for slope in slopes], seed=0, eras=4)
@@ -67,10 +92,10 @@ def test_more_tasks_than_eras_share_them_with_their_like():
 
 
 def test_eras_join_if_they_agree_or_room_is_short():
-    contradiction = torch.tensor([[0, 0.2, 9], [9, 0, 3], [0.1, 0.1, 0]])
+    contradiction = torch.tensor([[0, 0.2, 9], [9, 0, 3], [0.1, 0.1, 0]]) - 0.5
     counts = torch.tensor([10, 20, 30])
     assert joins(contradiction, counts, most=3) == [(0, 1)]
-    contradiction[0, 1] = 7  # A harm of 65, against 50 for the next pair.
+    contradiction[0, 1] = 6.5  # A harm of 65, against 50 for the next pair.
     assert joins(contradiction, counts, most=3) == []
     assert joins(contradiction, counts, most=2) == [(1, 2)]
 
@@ -96,8 +121,21 @@ def test_neither_its_policy_nor_its_replay_gets_the_task():
 
 @pytest.mark.parametrize("other", ["agent=rd", "agent=oracle"])
 def test_eras_replace_encoders_and_the_task(other):
-    with pytest.raises(ConfigError, match=r"agent\.eras goes with neither"):
-        tiny_config(other, "agent.eras=8")
+    with pytest.raises(ConfigError, match=r"agent\.conditioner goes with neither"):
+        tiny_config(other, "agent.conditioner={name: eras, _target_: trl_crl.agents.BelievedEra}")
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("eras=2", r"agent\.conditioner\.eras must be from 4 to 4096"),
+        ("optimsm=1", "Did you mean optimism"),
+        ("_target_=trl_crl.agents.Openings", r"Unknown key agent\.conditioner\.eras"),
+    ],
+)
+def test_a_bad_setting_of_the_conditioner_is_named(setting, message):
+    with pytest.raises(ConfigError, match=message):
+        tiny_trainer("agent=retain", f"agent.conditioner.{setting}")
 
 
 @pytest.mark.parametrize("name", ["l2", "ewc", "mas", "distil_policy"])
@@ -110,12 +148,3 @@ def test_a_mitigation_acts_on_it(name, tmp_path):
 def test_it_has_no_embeddings_to_distil():
     with pytest.raises(ConfigError, match="networks must include one that the agent has"):
         tiny_trainer("agent=retain", "mitigation=distil_embedding")
-
-
-def test_its_openings_give_way_to_a_chosen_exploration():
-    own, none, chosen = (
-        tiny_config("agent=retain", *more).plain()["exploration"]
-        for more in ((), ["exploration=none"], ["exploration=openings"])
-    )
-    assert own["share"] == 0.1 and none == tiny_config().plain()["exploration"]
-    assert chosen == tiny_config("exploration=openings").plain()["exploration"]

@@ -285,3 +285,11 @@ def test_composing_inside_another_hydra_program():
         theirs = GlobalHydra.instance().hydra
         assert compose("agent=sac")["agent"]["name"] == "sac"
         assert GlobalHydra.instance().hydra is theirs and hydra.compose("config") == {"theirs": 1}
+
+
+def test_a_part_that_tuning_brings_gives_way_to_a_chosen_one():
+    brought = "{name: mine, _target_: trl_crl.agents.Openings, share: 0.9}"
+    file = write("mine.yaml", f"agent: retain\ntuned: {{retain: {{exploration: {brought}}}}}")
+    assert compose(file)["exploration"]["share"] == 0.9
+    for choice in ("exploration=none", "exploration=openings"):
+        assert compose(file, choice)["exploration"] == compose(choice)["exploration"]

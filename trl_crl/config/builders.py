@@ -10,7 +10,7 @@ from torchrl.data.replay_buffers import Sampler
 
 from trl_crl.agents import (
     Agent,
-    BelievedEra,
+    Conditioner,
     Dynamics,
     EncodedHistory,
     Exploration,
@@ -20,6 +20,7 @@ from trl_crl.agents import (
     RewardNormaliser,
     Role,
     Scaling,
+    Wiring,
 )
 from trl_crl.algorithms import Algorithm
 from trl_crl.compiler import can_compile
@@ -41,6 +42,7 @@ from trl_crl.errors import ConfigError
 from trl_crl.evaluation import Diagnostics
 from trl_crl.hardware import has_fast_bf16, has_own_bf16
 from trl_crl.mitigations import Mitigation
+from trl_crl.modules import Layout
 from trl_crl.randomness import seeded
 from trl_crl.replay import EpisodeBuffer, EpisodeStorage
 from trl_crl.runs.directory import RunDirectory
@@ -131,8 +133,8 @@ def make_scaling(config: Config, observations: int) -> Scaling:
 def make_agent(config: Config, env: TaskEnv) -> Agent:
     agent, (observations, actions), roles = config.agent, sizes(env), make_roles(config)
     conditioner: Any = partial(GivenTask, task_size=env.task_size) if agent.sees_task else None
-    if agent.eras:
-        conditioner = partial(BelievedEra, eras=agent.eras, code_size=agent.encoder.embedding)
+    if agent.conditioner:
+        conditioner = partial(_conditioner, agent.conditioner)
     elif roles and not agent.sees_task:
         conditioner = partial(
             EncodedHistory,
@@ -161,6 +163,10 @@ def make_agent(config: Config, env: TaskEnv) -> Agent:
         ).to(config.device)
 
 
+def _conditioner(part: Part, layout: Layout, wiring: Wiring, scaling: Scaling) -> Conditioner:
+    return _built(Conditioner, part, "agent.conditioner", layout=layout, wiring=wiring, scaling=scaling)
+
+
 def make_learner(config: Config, agent: Agent, episodes: int) -> Learner:
     """`episodes` is the most that its replay will hold."""
     generator = torch.Generator(config.device).manual_seed(stream_seed(config, "training"))
@@ -180,7 +186,7 @@ def make_learner(config: Config, agent: Agent, episodes: int) -> Learner:
         batch_size=config.train.batch_size,
         steps_per_sample=config.train.steps_per_sample,
         lr={"actor": config.sac.lr}
-        | dict.fromkeys(("encoder", "eras"), config.agent.encoder_lr or config.sac.lr),
+        | dict.fromkeys(agent.conditioner.parameter_groups(), config.agent.encoder_lr or config.sac.lr),
         tau=config.sac.tau,
         optimiser=optimiser,
         compile=config.compile,

@@ -23,7 +23,7 @@ MEANING = (
     "agent.sees_task",
     "agent.encoder.",
     "agent.encoders",
-    "agent.eras",
+    "agent.conditioner",
     "agent.scout_steps",
     "agent.standardise",
     "algorithm._target_",

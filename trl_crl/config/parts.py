@@ -17,7 +17,7 @@ from trl_crl.signatures import typed_parameters_of
 if TYPE_CHECKING:
     import torch
 
-    from trl_crl.agents import Agent
+    from trl_crl.agents import Agent, Scaling, Wiring
     from trl_crl.envs.tasks import Tasks
     from trl_crl.modules import Layout
 
@@ -51,6 +51,9 @@ class Context(TypedDict, total=False):
     target_entropy: float | None
     alpha_init: float
     distinct_tasks: int  # How many the schedule has. For any agent but the oracle, it is 0.
+    # For a conditioner, with `layout`.
+    wiring: Wiring
+    scaling: Scaling
     # For a sampler.
     items: int  # The most episodes that the buffer can hold.
     rest: Any  # The sampler of what is not recent, which one mixture hands to another.

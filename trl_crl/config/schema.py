@@ -124,8 +124,8 @@ class AgentConfig(Section):
     standardise: Positive | None = about(
         "standardise the encoders' inputs step by step, with this least deviation; null does not"
     )
-    eras: Annotated[int, Field(ge=4, le=4096)] | None = about(
-        "in place of encoders, the most eras that it tells apart, from 4 to 4096; null has none"
+    conditioner: Part | None = about(
+        "in place of encoders, what tells the networks of the task: a name, a _target_ and its arguments"
     )
 
 

@@ -51,8 +51,8 @@ def unknown_key(key: str, known: Iterable[str]) -> ConfigError:
 def _check_agreement(config: Config) -> None:
     horizon, train, capacity = config.horizon, config.train, config.replay.capacity
     longest = "env.horizon" + " × env.episodes_per_trial" * (config.env.episodes_per_trial > 1)
-    if config.agent.eras and (config.agent.encoders or config.agent.sees_task):
-        raise ConfigError("agent.eras goes with neither agent.encoders nor agent.sees_task.")
+    if config.agent.conditioner and (config.agent.encoders or config.agent.sees_task):
+        raise ConfigError("agent.conditioner goes with neither agent.encoders nor agent.sees_task.")
     if config.agent.encoders:
         limited = {
             "agent.encoder.context": config.context,

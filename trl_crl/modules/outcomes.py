@@ -1,6 +1,7 @@
-"""What each era expects a step to bring, and how sure it is."""
+"""What each era expects a step to bring."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -9,10 +10,8 @@ from torch.nn.functional import huber_loss, linear, pad
 from torch.nn.utils import parameters_to_vector
 
 HIDDEN, FEATURES = 64, 32
-# Degrees of freedom of the errors. With few, one odd step cannot rule an era out.
-FREEDOM = 4
-# The doubt at which a step counts for about a third as one that an era knows.
-FAMILIAR = 0.25
+# How many steps the noise found in training is worth, against the size of an episode's own errors.
+FREEDOM = 20
 # A squared error below this share of an output's variance may be only a poor fit.
 TOLERANCE = 0.015
 # The noise is at least this share of the variance, and a fit's own error this share of the noise.
@@ -32,10 +31,9 @@ class Fit(NamedTuple):
 
 
 class OutcomeModel(nn.Module):
-    """For each era, a Bayesian linear regression of outputs on features that all eras share.
+    """For each era, a ridge regression of outputs on features that all eras share.
 
-    `loss` trains the features. `fit` freezes a copy of them, on which the other methods work. An era's doubt
-    grows where it has never been, so it is neither credited nor blamed for what happens there. `relevance`,
+    `loss` trains the features. `fit` freezes a copy of them, on which the other methods work. `relevance`,
     which the owner sets, is each output's weight as evidence.
     """
 
@@ -44,10 +42,11 @@ class OutcomeModel(nn.Module):
     centre: Tensor
     variance: Tensor
     noise: Tensor
+    tails: Tensor
     ridge: Tensor
     relevance: Tensor
     sums: Tensor
-    posteriors: Tensor
+    weights: Tensor
 
     def __init__(self, inputs: int, outputs: int, eras: int, code_size: int) -> None:
         super().__init__()
@@ -56,11 +55,11 @@ class OutcomeModel(nn.Module):
         self.register_buffer("frozen", parameters_to_vector(self.layers.parameters()).detach())
         self.register_buffer("whitening", torch.eye(FEATURES))
         self.register_buffer("ridge", torch.tensor(1.0))
-        for name in ("centre", "variance", "noise", "relevance"):
+        for name in ("centre", "variance", "noise", "tails", "relevance"):
             self.register_buffer(name, torch.zeros(outputs))
-        # Each era's features, times themselves and its outputs; and a root of its covariance, and its mean.
+        # Each era's features, times themselves and its outputs.
         self.register_buffer("sums", torch.zeros(eras, FEATURES, FEATURES + outputs, dtype=torch.float64))
-        self.register_buffer("posteriors", torch.zeros(FEATURES, eras, FEATURES + outputs))
+        self.register_buffer("weights", torch.zeros(FEATURES, eras, outputs))
 
     def loss(self, inputs: Tensor, outputs: Tensor, code: Tensor) -> Tensor:
         """Of a prediction that is linear in the features, with weights that are linear in the era's code."""
@@ -68,93 +67,100 @@ class OutcomeModel(nn.Module):
         wanted = (outputs - self.centre) * self.variance.rsqrt().where(self.variance > 0, 0)
         return huber_loss(guess.to(wanted.dtype), wanted)
 
-    def evidence(self, inputs: Tensor, outputs: Tensor) -> Tensor:
-        """Each era's log-likelihood [N, E] of the outputs in which eras differ, up to a constant."""
-        errors, doubt = self._judge(self._frozen_features(inputs), outputs - self.centre)
-        surprise = (1 + errors / ((1 + doubt.unsqueeze(-1)) * (FREEDOM * self.noise + TINY))).log()
-        fits = (FREEDOM + 1) * (surprise * self.relevance).sum(-1)
-        return -0.5 * (fits + (1 + doubt).log() * self.relevance.sum())
+    def features(self, inputs: Tensor) -> Tensor:
+        """Frozen and whitened."""
+        live = list(self.layers.parameters())
+        parts = self.frozen.split([part.numel() for part in live])
+        layers = [part.view_as(like) for part, like in zip(parts, live, strict=True)]
+        return _features(inputs, layers) @ self.whitening
+
+    def misfit(self, inputs: Tensor, outputs: Tensor) -> Tensor:
+        """Each era's squared error [N, E] in units of noise, over the outputs in which eras differ."""
+        errors = _errors(self.weights, self.features(inputs), outputs - self.centre)
+        return (errors * (self.relevance / (self.tails + TINY))).sum(-1)
 
     def fit(self, eras: Tensor, codes: Tensor, inputs: Tensor, outputs: Tensor, counts: Tensor) -> Fit:
         """Start afresh from samples [E, M, size] of `eras`, which stand for `counts` steps of each."""
         self.frozen.copy_(parameters_to_vector(self.layers.parameters()))
         unexplained = (self.noise + TINY) / (self.variance + TINY)
         self.ridge.copy_(FEATURES / PRIOR * (unexplained.log() @ (10 * self.relevance).softmax(0)).exp())
-        raw = _features(inputs, list(self.layers.parameters()))
+        raw = torch.stack([_features(own, list(self.layers.parameters())) for own in inputs])
         moments = (raw.mT @ raw).double().mean(0) / raw.shape[1]
         # Whitened, the prior is the same whichever mixtures of the features were learned.
         self.whitening.copy_(_inverse_root(moments, 1e-3 * moments.diag().mean()))
-        weights = counts.to(outputs) / counts.sum()
-        self.centre.copy_(weights @ outputs.mean(1))
+        sizes = counts.to(outputs) / counts.sum()
+        self.centre.copy_(sizes @ outputs.mean(1))
         features, outputs = raw @ self.whitening, outputs - self.centre
-        self.variance.copy_(_typical(outputs.square().mean(1), weights))
+        self.variance.copy_(_typical(outputs.square().mean(1), sizes))
         shares = (counts / inputs.shape[1]).clamp(max=1)
         # The shared guess is linear in the features too, so it is a prior's mean, which counts as data.
         guessed = self._guess(self.whitening.inverse(), codes.unsqueeze(1)) * self.variance.sqrt()
         prior = pad(self.ridge * guessed, (FEATURES, 0))
-        self.sums.zero_()[eras] = _sums(features, outputs) * shares.view(-1, 1, 1) + prior
-        self.posteriors.zero_()[:, eras] = (solved := self._solved(self.sums[eras])).transpose(0, 1)
-        own_errors = (features @ solved[..., FEATURES:] - outputs).square()
-        self.noise.copy_(_typical(own_errors.mean(1), weights) + LEAST_NOISE * self.variance)
+        sums = torch.stack(list(map(_sums, features, outputs, strict=True)))
+        self.sums.zero_()[eras] = sums * shares.view(-1, 1, 1) + prior
+        self.weights.zero_()[:, eras] = (solved := self._solved(self.sums[eras])).transpose(0, 1)
+        own_errors = (features @ solved - outputs).square()
+        self.noise.copy_(_typical(own_errors.mean(1), sizes) + LEAST_NOISE * self.variance)
+        # The variance of Gaussian errors, but far more where a few are large, as at a sparse goal's edge.
+        weighted = own_errors.square().mean(1) / (3 * own_errors.mean(1) + TINY)
+        self.tails.copy_(_typical(weighted, sizes).maximum(self.noise))
 
         some = torch.randperm(inputs.shape[1], device=inputs.device)[:CHECKED]
-        excess, known = self._excess(eras, *(part[:, some] for part in (features, outputs, own_errors)))
-        # An output tells tasks apart if eras that have been in the same places saw it differ there.
-        pairs = (known * weights * weights.unsqueeze(-1)).fill_diagonal_(0)
+        checked = (part[:, some] for part in (features, outputs, own_errors))
+        # One era's steps at a time stay in the cache, and keep the memory linear in the eras.
+        excess = torch.stack(list(map(partial(self._excess, self.weights[:, eras]), *checked, strict=True)))
+        pairs = torch.outer(sizes, sizes).fill_diagonal_(0)
         return Fit(excess, (pairs.unsqueeze(-1) * excess).sum((0, 1)) / (pairs.sum() + TINY))
 
+    def regress(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """The weights [FEATURES, K] with which `features` give other `targets` [N, K]."""
+        return self._solved(_sums(self.features(inputs), targets))
+
     def add(self, era: int, inputs: Tensor, outputs: Tensor) -> None:
-        self.sums[era] += _sums(self._frozen_features(inputs), outputs - self.centre)
-        self.posteriors[:, era] = self._solved(self.sums[era])
+        self.sums[era] += _sums(self.features(inputs), outputs - self.centre)
+        self.weights[:, era] = self._solved(self.sums[era])
 
     def begin(self, era: int, like: int) -> None:
         """Empty `era`. Until it has steps of its own, it expects what `like` does."""
-        self.sums[era] = pad(self.ridge * self.posteriors[:, like, FEATURES:], (FEATURES, 0))
+        self.sums[era] = pad(self.ridge * self.weights[:, like], (FEATURES, 0))
 
     def compare(self, eras: Tensor, inputs: Tensor, outputs: Tensor) -> Tensor:
         """The excess [E, O] of `eras` on new steps, over a fit to those that leaves each out in turn."""
-        features, outputs = self._frozen_features(inputs), outputs - self.centre
-        root, guess = (features @ self._solved(_sums(features, outputs))).tensor_split([FEATURES], -1)
-        own_errors = ((guess - outputs) / (1 - root.square().sum(-1, keepdim=True)).clamp(min=0.1)).square()
-        return self._excess(eras, features, outputs, own_errors)[0]
+        features, outputs = self.features(inputs), outputs - self.centre
+        sums = _sums(features, outputs)
+        leverage = (
+            (features @ _inverse_root(sums[:, :FEATURES], self.ridge).to(features)).square().sum(-1, True)
+        )
+        own_errors = ((features @ self._solved(sums) - outputs) / (1 - leverage).clamp(min=0.1)).square()
+        return self._excess(self.weights[:, eras], features, outputs, own_errors)
 
-    def _excess(
-        self, eras: Tensor, features: Tensor, outputs: Tensor, own_errors: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Each era's extra squared error [..., E, O] where it knows the steps, and the share that it knows.
-
-        The unit is the error of chance and a poor fit.
-        """
-        errors, doubt = self._judge(features, outputs, eras)
-        known = 1 / (1 + doubt / FAMILIAR)
-        weights = known / known.sum(-2, keepdim=True)
-        errors, own_errors = (weights.unsqueeze(-1) * errors).sum(-3), weights.mT @ own_errors
-        own_errors = own_errors.clamp(min=LEAST_ERROR * self.noise)
-        tolerated = TOLERANCE * (outputs.var(-2, correction=0, keepdim=True) + self.variance) / 2
-        return (errors - own_errors) / (own_errors + tolerated + TINY), known.mean(-2)
-
-    def _judge(
-        self, features: Tensor, outputs: Tensor, eras: Tensor | slice = slice(None)
-    ) -> tuple[Tensor, Tensor]:
-        """Each era's squared errors [N, E, O], and its doubt [N, E] as a multiple of the noise."""
-        posteriors = self.posteriors[:, eras]
-        products = (features @ posteriors.flatten(1)).unflatten(-1, posteriors.shape[1:])
-        root, guess = products.tensor_split([FEATURES], -1)
-        return (guess - outputs.unsqueeze(-2)).square(), root.square().sum(-1)
+    def _excess(self, weights: Tensor, features: Tensor, outputs: Tensor, own_errors: Tensor) -> Tensor:
+        """Each era's extra squared error [E, O], in units of the error of chance and a poor fit."""
+        own = own_errors.mean(0).clamp(min=LEAST_ERROR * self.noise)
+        tolerated = TOLERANCE * (outputs.var(0, correction=0) + self.variance) / 2
+        return (_errors(weights, features, outputs).mean(0) - own) / (own + tolerated + TINY)
 
     def _guess(self, features: Tensor, code: Tensor) -> Tensor:
         terms = self.heads(features).unflatten(-1, (len(self.noise), -1))
         return (terms * pad(code, (0, 1), value=1.0).unsqueeze(-2)).sum(-1)
 
-    def _frozen_features(self, inputs: Tensor) -> Tensor:
-        live = list(self.layers.parameters())
-        parts = self.frozen.split([part.numel() for part in live])
-        weights = [part.view_as(like) for part, like in zip(parts, live, strict=True)]
-        return _features(inputs, weights) @ self.whitening
-
     def _solved(self, sums: Tensor) -> Tensor:
         root = _inverse_root(sums[..., :FEATURES], self.ridge)
-        return torch.cat([root, root @ root.mT @ sums[..., FEATURES:]], -1).to(self.ridge.dtype)
+        return (root @ root.mT @ sums[..., FEATURES:]).to(self.ridge.dtype)
+
+
+def evidence(misfit: Tensor, count: Tensor) -> Tensor:
+    """The log-likelihood, up to a constant, of `count` errors whose misfits have this sum.
+
+    The errors share one unknown size, which makes this a multivariate t.
+    """
+    return -0.5 * (FREEDOM + count) * (1 + misfit / FREEDOM).log()
+
+
+def _errors(weights: Tensor, features: Tensor, outputs: Tensor) -> Tensor:
+    """Squared [N, E, O], for the `weights` [FEATURES, E, O] of each era."""
+    guess = (features @ weights.flatten(1)).unflatten(-1, weights.shape[1:])
+    return (guess - outputs.unsqueeze(-2)).square()
 
 
 def _features(inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
