@@ -14,6 +14,8 @@ Player = Callable[[np.ndarray, float | None], np.ndarray]
 # Each check comes once the time has grown by this share.
 SPACING = 0.08
 TEST_SEED = 10_000
+# Of our recurrent agent and of stock TorchRL's.
+UPDATES_PER_STEP = {"Pendulum-V": 0.8, "Wind": 0.25}
 
 
 class Wind(gym.Env):

@@ -10,7 +10,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 from torchrl.envs import ExplorationType, set_exploration_type
 
-from benchmarks.learning.problems import Judge, Problem
+from benchmarks.learning.problems import UPDATES_PER_STEP, Judge, Problem
 from benchmarks.peers.shape import Shape
 from benchmarks.peers.stock_torchrl_learners import SharedEncoder, make_step
 from benchmarks.peers.stock_torchrl_replay import Replay
@@ -18,7 +18,6 @@ from benchmarks.peers.stock_torchrl_replay import Replay
 SHAPE = Shape(
     hidden=(128, 128), batch_size=384, steps_per_sample=48, gru_hidden=32, embedding=8, entropy=-2.0
 )
-UPDATES_PER_STEP = {"Pendulum-V": 0.8, "Wind": 0.25}
 NUM_ENVS, CAPACITY = 8, 4000
 
 

@@ -39,7 +39,7 @@ rows:
   pendulum_v:
     env: pendulum_v
     schedule: {steps_per_task: 49600}
-    train: {updates_per_step: 0.8}
+    train: {updates_per_step: 0.48}
     evaluation: {episodes: 512}
   cheetah_vel:
     env: cheetah_vel
