@@ -85,6 +85,22 @@ def test_where_rewards_are_sparse_it_tries_the_likely_era_that_the_critics_value
     assert conditioner.choice(undecided).tolist() == [0] * 4
 
 
+@pytest.mark.parametrize(("updates", "pace"), [(0, 10), (100, 10), (200, 2.5), (400, 1)])
+def test_the_latest_code_hurries_only_when_rounds_are_short(updates, pace):
+    agent = Agent(1, 1, conditioner=lambda *parts: BelievedEra(*parts, eras=4, code_size=1))
+    conditioner, buffer = agent.conditioner, EpisodeBuffer(storage=EpisodeStorage(STEPS))
+
+    def moves():
+        conditioner.change_step(agent, steps := {"eras": {"codes": torch.ones(4, 1)}})
+        return steps["eras"]["codes"].flatten().tolist()
+
+    conditioner.before_storing(played := episodes(1, 0))
+    for _ in range(updates):
+        moves()
+    conditioner.after_round(agent, buffer, buffer.extend(played), False)
+    assert moves() == pytest.approx([pace, 1, 1, 1])
+
+
 def test_more_tasks_than_eras_share_them_with_their_like():
     slopes = [-4, 4, -3.5, 3.5, -3, 3, -2.5, 2.5]
     _, eras = live([(slope, 0) for slope in slopes], seed=0, eras=4)

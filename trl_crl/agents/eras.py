@@ -27,6 +27,8 @@ CLEAR_DIFFERENCE = 8.0
 # These log-odds on the latest era settle an episode's first step, and little else.
 HEAD_START = 0.1
 CODE_GAIN = 0.3
+# A round with more updates than this gives a code time enough, and a fast one only unsettles the networks.
+SHORT_ROUND = 100
 # Steps from which an era is fitted, and eras fitted in the average round.
 SAMPLES, FITS_PER_ROUND = 1024, 4
 # Steps at which the critics compare the eras.
@@ -52,8 +54,8 @@ class BelievedEra(Conditioner):
 
     Where rewards are sparse, an era gains up to `optimism` in log-odds for each deviation by which the
     critics value it above the others, so the agent tries the nearest of several likely goals first. The
-    latest era's code moves `latest_pace` times as fast as the others, which old skills depend on. An era
-    joins a larger one that explains its steps to within `join` of the limit for a new era.
+    latest era's code moves up to `latest_pace` times as fast as the others, which old skills depend on. An
+    era joins a larger one that explains its steps to within `join` of the limit for a new era.
     """
 
     remembers = True
@@ -62,6 +64,8 @@ class BelievedEra(Conditioner):
     latest: Tensor
     credit: Tensor
     promise: Tensor
+    updates: Tensor
+    pace: Tensor
 
     def __init__(
         self,
@@ -90,6 +94,8 @@ class BelievedEra(Conditioner):
         self.register_buffer("steps", torch.zeros(eras))
         self.register_buffer("latest", torch.zeros(1, dtype=torch.int64))
         self.register_buffer("credit", torch.tensor(0))
+        self.register_buffer("updates", torch.tensor(0.0))  # In this round.
+        self.register_buffer("pace", torch.tensor(latest_pace))
         # From the features of a step's reward to each era's value after it, in deviations from their mean.
         self.register_buffer("promise", torch.zeros(FEATURES, eras))
 
@@ -107,7 +113,8 @@ class BelievedEra(Conditioner):
         return {"loss_reward_model": rewards, "loss_change_model": changes}
 
     def change_step(self, agent: Agent, steps: Groups) -> None:
-        pace = torch.where(self._one_hot(self.latest).T, self.latest_pace, 1.0)
+        self.updates.add_(1)
+        pace = torch.where(self._one_hot(self.latest).T, self.pace, 1.0)
         steps["eras"]["codes"] = steps["eras"]["codes"] * pace
 
     def parameter_groups(self) -> Groups:
@@ -149,6 +156,9 @@ class BelievedEra(Conditioner):
         episodes["era"] = torch.full_like(real, era, dtype=torch.int64)
 
     def after_round(self, agent: Agent, buffer: EpisodeBuffer, slots: Tensor, task_ends: bool) -> None:
+        shortness = (SHORT_ROUND / self.updates).clamp(max=1)
+        self.pace.copy_((self.latest_pace * shortness**2).clamp(min=1))
+        self.updates.zero_()
         if self.credit.add_(FITS_PER_ROUND) >= self.steps.count_nonzero() or self.steps.all():
             self.credit.zero_()
             self.review(agent, buffer)
