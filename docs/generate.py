@@ -16,9 +16,10 @@ def example(name: str) -> str:
 
 
 def table(name: str) -> str:
-    """`claim:3` stands for `results.tables.claim("3")`."""
-    function, *arguments = name.split(":")
-    return getattr(importlib.import_module("results.tables"), function)(*arguments)
+    """`claim:3` stands for `results.tables.claim("3")`, and `retain.errors` for `results.retain.errors()`."""
+    path, *arguments = name.split(":")
+    module, _, function = path.rpartition(".")
+    return getattr(importlib.import_module(f"results.{module or 'tables'}"), function)(*arguments)
 
 
 KINDS: dict[str, Callable[[str], str]] = {"example": example, "table": table}

@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from results import retain
 from results.claims import BENCHMARKS
 from results.studies import FOLDER, names, study
 from trl_crl.report.curves import comparison_plots
@@ -70,6 +71,7 @@ def main() -> None:
     FIGURES.mkdir(exist_ok=True)
     with paper_style():
         headline().savefig(FIGURES / "headline.png", dpi=160)
+        retain.noise_figure().savefig(FIGURES / "noise.png", dpi=140)
         for name, shown in SHOWN.items():
             for env, groups in study(name).groups().items():
                 for plot in comparison_plots(groups, optimum_of(groups[0].runs, study(name).optima)):

@@ -18,7 +18,7 @@ FOLDER = Path(__file__).parent
 class Study:
     runs: list[Run]
     optima: list[Optimum]
-    seconds: dict[Run, float]  # Without the first round, which compiles.
+    seconds: dict[Run, float]
 
     def select(self, env: str, agent: str, **settings: object) -> list[Run]:
         """In order of seed. `replay__beta=0` stands for the setting replay.beta=0."""
@@ -38,9 +38,13 @@ class Study:
 def study(name: str) -> Study:
     with unpacked([FOLDER / f"{name}.tar.xz"]) as folders:
         runs, _ = load_runs(folders)
-        timings = {run: json.loads((run.path / "timings.json").read_text()) for run in runs}
-        seconds = {run: sum(parts.values()) - parts["first_round"] for run, parts in timings.items()}
-        return Study(runs, list(load_optima(folders)), seconds)
+        return Study(runs, list(load_optima(folders)), {run: seconds_of(run) for run in runs})
+
+
+def seconds_of(run: Run) -> float:
+    """Without the first round, which compiles."""
+    parts = json.loads((run.path / "timings.json").read_text())
+    return sum(parts.values()) - parts["first_round"]
 
 
 def names() -> list[str]:

@@ -28,15 +28,6 @@ PUBLISHED = {
     "pendulum_v": ("Pendulum-V", "-168.7", "51 k"),
     "cheetah_vel": ("Cheetah-Vel", "-62; RESeL -33", "5,200 k"),
 }
-RETAIN_ROWS = {
-    "point": "Point",
-    "rough_point": "Rough Point",
-    "late_point": "Late Point",
-    "reacher": "Reacher",
-    "noisy_reacher": "Noisy Reacher",
-    "motors": "Motors",
-}
-RETAIN_AGENTS = ("retain", "scout", "matched_oracle")
 Rows = Mapping[str, Sequence[Run]]
 
 
@@ -115,30 +106,6 @@ def readings() -> str:
                     rows.append([f"{env.title()} `{agent}`", name, *cells])
     header = ["`current_error` (each seed)", "`all_tasks_error`", "`probe_error`", "Gain over all tasks"]
     return markdown(["Runs", "Reading", *header, "Separation left", "Drift per separation"], rows)
-
-
-def retain_errors() -> str:
-    rows = [
-        [
-            title,
-            *(
-                mean_and_seeds(summary(study("retain").select(env, agent), "all_tasks_error"))
-                for agent in RETAIN_AGENTS
-            ),
-        ]
-        for env, title in RETAIN_ROWS.items()
-    ]
-    return markdown(["`all_tasks_error` (each seed)", *(f"`{agent}`" for agent in RETAIN_AGENTS)], rows)
-
-
-def retain_costs() -> str:
-    rows = []
-    for env, title in RETAIN_ROWS.items():
-        groups = [study("retain").select(env, agent) for agent in RETAIN_AGENTS]
-        returns = (number(mean_of(runs, "online_return")) for runs in groups)
-        seconds = " / ".join(f"{study('retain').mean_seconds(runs):.0f}" for runs in groups)
-        rows.append([title, *returns, seconds])
-    return markdown(["`online_return`", *(f"`{agent}`" for agent in RETAIN_AGENTS), "Seconds for each"], rows)
 
 
 def scout_targets() -> str:
