@@ -14,12 +14,12 @@ def world(inputs, slopes):
     return outputs + 0.05 * torch.randn_like(outputs)
 
 
-def fitted(seed):
+def fitted(seed, centres=(0.0, 0.0, 0.0)):
     """With a shared prediction of zero, so that each era's fit is a plain ridge regression."""
     torch.manual_seed(seed)
     model = OutcomeModel(2, 2, eras=5, code_size=2).requires_grad_(False)
     model.heads.weight.zero_()
-    inputs = torch.randn(3, 400, 2) * 0.5
+    inputs = torch.randn(3, 400, 2) * 0.5 + torch.tensor(centres).view(3, 1, 1)
     outputs = world(inputs, torch.tensor([[-1.0], [0.0], [1.0]]))
     model.relevance.copy_(torch.tensor([1.0, 0.5]))
     for _ in range(3):
@@ -61,8 +61,8 @@ def test_rare_large_errors_widen_the_tails_and_gaussian_ones_do_not():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_eras_differ_only_in_the_output_that_they_change(seed):
-    changed, shared = fitted(seed)[-1].difference
+def test_eras_differ_only_in_the_output_that_they_change_even_if_they_lie_apart(seed):
+    changed, shared = fitted(seed, centres=(-0.5, 0.0, 0.5))[-1].difference
     assert changed > 5 and shared < changed / 8
 
 

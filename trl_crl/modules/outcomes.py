@@ -1,7 +1,6 @@
 """What each era expects a step to bring."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -12,6 +11,8 @@ from torch.nn.utils import parameters_to_vector
 HIDDEN, FEATURES = 64, 32
 # How many steps the noise found in training is worth, against the size of an episode's own errors.
 FREEDOM = 20
+# The leverage at which a step counts for half as one that an era knows.
+FAMILIAR = 0.25
 # A squared error below this share of an output's variance may be only a poor fit.
 TOLERANCE = 0.015
 # The noise is at least this share of the variance, and a fit's own error this share of the noise.
@@ -106,11 +107,7 @@ class OutcomeModel(nn.Module):
         self.tails.copy_(_typical(weighted, sizes).maximum(self.noise))
 
         some = torch.randperm(inputs.shape[1], device=inputs.device)[:CHECKED]
-        checked = (part[:, some] for part in (features, outputs, own_errors))
-        # One era's steps at a time stay in the cache, and keep the memory linear in the eras.
-        excess = torch.stack(list(map(partial(self._excess, self.weights[:, eras]), *checked, strict=True)))
-        pairs = torch.outer(sizes, sizes).fill_diagonal_(0)
-        return Fit(excess, (pairs.unsqueeze(-1) * excess).sum((0, 1)) / (pairs.sum() + TINY))
+        return self._cross_check(eras, sizes, *(part[:, some] for part in (features, outputs, own_errors)))
 
     def regress(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The weights [FEATURES, K] with which `features` give other `targets` [N, K]."""
@@ -132,13 +129,38 @@ class OutcomeModel(nn.Module):
             (features @ _inverse_root(sums[:, :FEATURES], self.ridge).to(features)).square().sum(-1, True)
         )
         own_errors = ((features @ self._solved(sums) - outputs) / (1 - leverage).clamp(min=0.1)).square()
-        return self._excess(self.weights[:, eras], features, outputs, own_errors)
+        return self._excess(_errors(self.weights[:, eras], features, outputs), outputs, own_errors)
 
-    def _excess(self, weights: Tensor, features: Tensor, outputs: Tensor, own_errors: Tensor) -> Tensor:
-        """Each era's extra squared error [E, O], in units of the error of chance and a poor fit."""
-        own = own_errors.mean(0).clamp(min=LEAST_ERROR * self.noise)
+    def _cross_check(self, eras: Tensor, sizes: Tensor, *samples: Tensor) -> Fit:
+        """Judges every era on the features, outputs and own errors [E, M, size] of each."""
+        roots = _inverse_root(self.sums[eras, :, :FEATURES], self.ridge).to(self.ridge)
+        roots, weights = roots.transpose(0, 1).flatten(1), self.weights[:, eras]
+        judged = []
+        # One era's steps at a time stay in the cache, and keep the memory linear in the eras.
+        for features, outputs, own_errors in zip(*samples, strict=True):
+            leverage = (features @ roots).unflatten(-1, (len(eras), -1)).square().sum(-1)
+            knows, steps = (
+                1 / (1 + leverage / FAMILIAR),
+                (_errors(weights, features, outputs), outputs, own_errors),
+            )
+            judged.append((self._excess(*steps), self._excess(*steps, knows), knows.mean(0)))
+        excess, familiar_excess, known = map(torch.stack, zip(*judged, strict=True))
+        # An output tells tasks apart only if eras that have been in the same places saw it differ there.
+        pairs = (known * torch.outer(sizes, sizes)).fill_diagonal_(0)
+        return Fit(excess, (pairs.unsqueeze(-1) * familiar_excess).sum((0, 1)) / (pairs.sum() + TINY))
+
+    def _excess(
+        self, errors: Tensor, outputs: Tensor, own_errors: Tensor, knows: Tensor | None = None
+    ) -> Tensor:
+        """Each era's extra squared error [E, O], in units of the error of chance and a poor fit.
+
+        Given how well each era `knows` each step [N, E], it is judged on those that it knows.
+        """
+        knows = torch.ones_like(outputs[:, :1]) if knows is None else knows
+        shares = knows / knows.sum(0)
+        own = (shares.T @ own_errors).clamp(min=LEAST_ERROR * self.noise)
         tolerated = TOLERANCE * (outputs.var(0, correction=0) + self.variance) / 2
-        return (_errors(weights, features, outputs).mean(0) - own) / (own + tolerated + TINY)
+        return ((shares.unsqueeze(-1) * errors).sum(0) - own) / (own + tolerated + TINY)
 
     def _guess(self, features: Tensor, code: Tensor) -> Tensor:
         terms = self.heads(features).unflatten(-1, (len(self.noise), -1))
