@@ -3,7 +3,7 @@ runs_root: runs/retain
 agent: retain
 
 sweep:
-  seed: range(110,120)
+  seed: range(120,130)
 
 rows:
   point: {env: point}

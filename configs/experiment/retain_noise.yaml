@@ -2,6 +2,6 @@
 runs_root: runs/retain_noise
 
 sweep:
-  seed: [110, 111, 112]
+  seed: [120, 121, 122]
   agent: [retain, scout, matched_oracle]
   noise.reward: [0.1, 0.3, 1, 3, 10]

@@ -1,7 +1,7 @@
-# retain between sac and the oracle, where tasks are scored by their returns.
+# retain where tasks are scored by their returns.
 runs_root: runs/retain
+agent: retain
 
 sweep:
-  seed: range(110,115)
+  seed: range(120,125)
   env: [cheetah, ant, sparse_sequence, turned_point, pendulum_physics]
-  agent: [retain, sac, matched_oracle]

@@ -3,7 +3,7 @@ runs_root: runs/retain_schedules
 agent: retain
 
 sweep:
-  seed: [110, 111, 112]
+  seed: [120, 121, 122]
   env: [point, rough_point, late_point, reacher, noisy_reacher]
 
 rows:
