@@ -58,14 +58,10 @@ def test_sac_cannot(tmp_path):
     assert train(*TWO_GOALS, "agent=sac", f"run_dir={tmp_path}").summary["worst_task_error"] > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "encoder",
-    [
-        "encoder=linear",
-        "encoder=transformer",
-        pytest.param("agent.encoder.sliding=true", marks=pytest.mark.slow),
-        pytest.param("agent.encoder.context=null", marks=pytest.mark.slow),
-    ],
+    ["encoder=linear", "encoder=transformer", "agent.encoder.sliding=true", "agent.encoder.context=null"],
 )
 def test_each_encoder_and_context_reaches_both_goals(encoder, tmp_path):
     assert solving_run(tmp_path, *TWO_GOALS, "agent=rd", "agent.encoder_lr=0.005", encoder)
