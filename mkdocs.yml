@@ -37,6 +37,7 @@ nav:
       - docs/mitigations.md
   - Not forgetting:
       - retain: docs/retain.md
+      - docs/retain-studies.md
       - scout: docs/scout.md
   - Benchmarks:
       - docs/benchmarks.md

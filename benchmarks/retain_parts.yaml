@@ -4,7 +4,7 @@ agent: retain
 
 sweep:
   seed: [0, 1, 2]
-  env: [rough_point, late_point, reacher, motors, sparse_sequence, cheetah]
+  env: [rough_point, late_point, reacher, sparse_sequence, cheetah, point]
 
 rows:
   whole: {}

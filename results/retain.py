@@ -1,6 +1,7 @@
 """The tables of `retain`'s studies, and its figure of error against noise."""
 
 import functools
+from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -27,7 +28,26 @@ BY_RETURN = {
     "pendulum_physics": "Pendulum",
 }
 TITLES = BY_ERROR | BY_RETURN
-COMPARED = ("retain", "scout", "matched_oracle")
+COMPARED = ("retain", "scout", "3rl", "srd", "distilled_srd", "matched_oracle")
+SCHEDULES: Mapping[str, Mapping[str, object]] = {
+    "Shuffled": {"schedule": "shuffled"},
+    "Twice round": {"schedule": "cycle"},
+    "Drifting": {"schedule": "drift"},
+    "12 tasks of 150 episodes": {"tasks": 12},
+    "80 tasks of 30": {"tasks": 80},
+}
+PARTS = {
+    "random_codes": "Learned codes",
+    "random_features": "Learned features",
+    "shared_replay": "Its batch and window",
+    "one_pace": "The latest code's pace",
+    "every_output": "The choice of outputs",
+    "no_clock": "The clock",
+    "no_openings": "Openings",
+    "no_optimism": "Searching",
+    "no_tails": "Discounting rare, large errors",
+    "no_joins": "Joining eras that agree",
+}
 
 
 @functools.cache
@@ -50,10 +70,10 @@ def _seeds(values: pd.Series) -> str:
 
 def errors() -> str:
     rows = [
-        [title, *(_seeds(_final(main_runs(), env, agent=agent)) for agent in COMPARED)]
+        [title, *(_seeds(_final(main_runs(), env, agent=agent)) for agent in ("retain", "matched_oracle"))]
         for env, title in BY_ERROR.items()
     ]
-    return markdown(["`all_tasks_error` (each seed)", "`retain`", "`scout`", "The oracle"], rows)
+    return markdown(["`all_tasks_error` (each seed)", "`retain`", "The oracle"], rows)
 
 
 def returns() -> str:
@@ -61,21 +81,50 @@ def returns() -> str:
     for env, title in BY_RETURN.items():
         found = [_final(main_runs(), env, agent=agent) for agent in ("retain", "sac", "matched_oracle")]
         own, floor, ceiling = (seeds.mean() for seeds in found)
-        share = f"{(own - floor) / (ceiling - floor):.0%}" if len(found[1]) else ""
-        rows.append([title, *map(_seeds, found), share])
+        rows.append([title, *map(_seeds, found), f"{(own - floor) / (ceiling - floor):.0%}"])
     header = ["`all_tasks_return` (each seed)", "`retain`", "`sac`", "The oracle", "Share of the way"]
     return markdown(header, rows)
+
+
+def comparison() -> str:
+    rows = [
+        [title, *(number(_final(main_runs(), env, agent=agent).mean()) for agent in COMPARED)]
+        for env, title in TITLES.items()
+    ]
+    return markdown(["", *(f"`{agent}`" for agent in COMPARED)], rows)
 
 
 def costs() -> str:
     rows = []
     for env, title in TITLES.items():
-        means = _of(main_runs(), env=env).groupby("agent")[["online_return", "seconds"]].mean()
-        own, oracle = means.loc["retain"], means.loc["matched_oracle"]
-        rows.append(
-            [title, *(number(each["online_return"]) for each in (own, oracle)), f"{own['seconds']:.0f}"]
+        means = (
+            _of(main_runs(), env=env).groupby("agent")[["online_return", "seconds"]].mean().reindex(COMPARED)
         )
-    return markdown(["`online_return`", "`retain`", "The oracle", "`retain`'s seconds"], rows)
+        own, srd = means["seconds"][["retain", "srd"]]
+        times = f"{own:.0f}" + (f" ({own / srd:.1f}×)" if srd > 0 else "")
+        rows.append([title, *map(number, means["online_return"]), times])
+    return markdown(["", *(f"`{agent}`" for agent in COMPARED), "`retain`'s seconds (over `srd`'s)"], rows)
+
+
+def schedules() -> str:
+    runs = stored("retain_schedules")
+    rows = [
+        [title, *(_seeds(_final(runs, env, **wanted)) for wanted in SCHEDULES.values())]
+        for env, title in BY_ERROR.items()
+        if env in set(runs["env"])
+    ]
+    return markdown(["`all_tasks_error` (each seed)", *SCHEDULES], rows)
+
+
+def parts() -> str:
+    runs = stored("retain_parts")
+    rows = [
+        [part, title, _seeds(_final(runs, env, agent=agent)), _seeds(_final(runs, env, agent="retain"))]
+        for agent, part in PARTS.items()
+        for env, title in TITLES.items()
+        if len(_of(runs, env=env, agent=agent))
+    ]
+    return markdown(["Part", "Benchmark", "Without it (each seed)", "With it"], rows)
 
 
 def noise_figure() -> Figure:
