@@ -61,7 +61,7 @@ def _of(runs: pd.DataFrame, **wanted: object) -> pd.DataFrame:
 
 
 def _final(runs: pd.DataFrame, env: str, **wanted: object) -> pd.Series:
-    return _of(runs, env=env, **wanted)["all_tasks_error" if env in BY_ERROR else "all_tasks_return"]
+    return _of(runs, env=env, **wanted)["all_tasks_return" if env in BY_RETURN else "all_tasks_error"]
 
 
 def _seeds(values: pd.Series) -> str:
@@ -121,7 +121,7 @@ def parts() -> str:
     rows = [
         [part, title, _seeds(_final(runs, env, agent=agent)), _seeds(_final(runs, env, agent="retain"))]
         for agent, part in PARTS.items()
-        for env, title in TITLES.items()
+        for env, title in (TITLES | {"short_point": "Short Point"}).items()
         if len(_of(runs, env=env, agent=agent))
     ]
     return markdown(["Part", "Benchmark", "Without it (each seed)", "With it"], rows)
