@@ -43,29 +43,19 @@ def check_memory(config: Config, env: TaskEnv, schedule: Schedule) -> None:
     ):
         played = total * int(evaluate(env, None, schedule.goals[:1]).lengths)  # Episodes may end early.
     read = config.context * (2 * train.steps_per_sample if encoder.sliding else 1)
+    stored, tasks = min(played, capacity) * (config.replay.storage == "memory"), len(schedule.goals)
+    critics, evaluation = config.network.critics, config.evaluation
     floats = {
         # Growing holds the old columns beside the new for a moment.
-        "replay.capacity (or schedule.episodes_per_task)": 2
-        * min(played, capacity)
-        * transition
-        * (config.replay.storage == "memory"),
+        "replay.capacity (or schedule.episodes_per_task)": 2 * stored * transition,
         # The actor and each critic have a gradient, two moments and a learning rate.
-        "network.hidden" if config.network.critics < 100 else "network.critics": 5
-        * (1 + config.network.critics)
-        * weights,
+        "network.hidden" if critics < 100 else "network.critics": 5 * (1 + critics) * weights,
         "agent.encoder.hidden": 20 * state * encoder.hidden,
         "agent.encoder.embedding": 5 * state * encoder.embedding,
         "train.batch_size": train.batch_size * (6 * sum(hidden) + 8 * state * read // train.steps_per_sample),
         "train.num_envs (or env.horizon)": 2 * train.num_envs * episode,
-        "schedule.tasks (or evaluation.episodes)": 2
-        * len(schedule.goals)
-        * config.evaluation.episodes
-        * episode,
-        "evaluation.diagnostic_episodes": 4
-        * len(schedule.goals)
-        * config.evaluation.diagnostic_episodes
-        * config.context
-        * state,
+        "schedule.tasks (or evaluation.episodes)": 2 * tasks * evaluation.episodes * episode,
+        "evaluation.diagnostic_episodes": 4 * tasks * evaluation.diagnostic_episodes * config.context * state,
     }
     need = FLOAT_BYTES * sum(floats.values())
     if need > have:

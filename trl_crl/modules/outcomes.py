@@ -125,24 +125,17 @@ class OutcomeModel(nn.Module):
         """The excess [E, O] of `eras` on new steps, over a fit to those that leaves each out in turn."""
         features, outputs = self.features(inputs), outputs - self.centre
         sums = _sums(features, outputs)
-        leverage = (
-            (features @ _inverse_root(sums[:, :FEATURES], self.ridge).to(features)).square().sum(-1, True)
-        )
+        leverage = _leverage(features, self._roots(sums.unsqueeze(0)))
         own_errors = ((features @ self._solved(sums) - outputs) / (1 - leverage).clamp(min=0.1)).square()
         return self._excess(_errors(self.weights[:, eras], features, outputs), outputs, own_errors)
 
     def _cross_check(self, eras: Tensor, sizes: Tensor, *samples: Tensor) -> Fit:
         """Judges every era on the features, outputs and own errors [E, M, size] of each."""
-        roots = _inverse_root(self.sums[eras, :, :FEATURES], self.ridge).to(self.ridge)
-        roots, weights = roots.transpose(0, 1).flatten(1), self.weights[:, eras]
-        judged = []
+        roots, weights, judged = self._roots(self.sums[eras]), self.weights[:, eras], []
         # One era's steps at a time stay in the cache, and keep the memory linear in the eras.
         for features, outputs, own_errors in zip(*samples, strict=True):
-            leverage = (features @ roots).unflatten(-1, (len(eras), -1)).square().sum(-1)
-            knows, steps = (
-                1 / (1 + leverage / FAMILIAR),
-                (_errors(weights, features, outputs), outputs, own_errors),
-            )
+            knows = 1 / (1 + _leverage(features, roots) / FAMILIAR)
+            steps = _errors(weights, features, outputs), outputs, own_errors
             judged.append((self._excess(*steps), self._excess(*steps, knows), knows.mean(0)))
         excess, familiar_excess, known = map(torch.stack, zip(*judged, strict=True))
         # An output tells tasks apart only if eras that have been in the same places saw it differ there.
@@ -166,6 +159,10 @@ class OutcomeModel(nn.Module):
         terms = self.heads(features).unflatten(-1, (len(self.noise), -1))
         return (terms * pad(code, (0, 1), value=1.0).unsqueeze(-2)).sum(-1)
 
+    def _roots(self, sums: Tensor) -> Tensor:
+        """The inverse roots of the features' `sums` in each era, side by side."""
+        return _inverse_root(sums[..., :FEATURES], self.ridge).to(self.ridge).transpose(0, 1).flatten(1)
+
     def _solved(self, sums: Tensor) -> Tensor:
         root = _inverse_root(sums[..., :FEATURES], self.ridge)
         return (root @ root.mT @ sums[..., FEATURES:]).to(self.ridge.dtype)
@@ -183,6 +180,11 @@ def _errors(weights: Tensor, features: Tensor, outputs: Tensor) -> Tensor:
     """Squared [N, E, O], for the `weights` [FEATURES, E, O] of each era."""
     guess = (features @ weights.flatten(1)).unflatten(-1, weights.shape[1:])
     return (guess - outputs.unsqueeze(-2)).square()
+
+
+def _leverage(features: Tensor, roots: Tensor) -> Tensor:
+    """How far each step lies from those that each era has seen, [N, E]."""
+    return (features @ roots).unflatten(-1, (-1, FEATURES)).square().sum(-1)
 
 
 def _features(inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
