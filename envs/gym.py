@@ -50,6 +50,7 @@ class ScheduledEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
+        self._env.rng = self.np_random
         following = self.episode + (self._steps > 0) if seed is None else 0
         self.episode, self._steps = (options or {}).get("episode", following), 0
         self._env.set_task(self.schedule.goal(self.episode % self.schedule.episodes))

@@ -64,3 +64,12 @@ def test_stable_baselines3_learns_a_task(name, most):
     for _ in range(25):
         observation, *_, info = env.step(model.predict(observation, deterministic=True)[0])
     assert info["error"] < most
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), list(zip(ENVS, [{"start_range": 3.0}, {"random_starts": True}], strict=True))
+)
+def test_a_seed_fixes_a_random_start(name, options):
+    first, again, other = (gymnasium.make(name, **options).reset(seed=seed)[0] for seed in (0, 0, 1))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
