@@ -11,6 +11,7 @@ from torch.distributions import Normal, kl_divergence
 from tests.helpers import tiny_trainer
 from tests.objectives import test_losses
 from trl_crl.mitigations import EWC, L2, MAS, ModelReplay
+from trl_crl.mitigations.distillation import DRAWS, STRIDE
 
 NETWORKS = ("encoder", "actor", "critic")
 SLOTS, RADIUS = torch.arange(4), test_losses.RADIUS
@@ -114,11 +115,15 @@ def test_distillation_is_the_divergence_from_what_was_recorded(network):
     learner.mitigations["distil_policy"].consolidate(learner.agent, learner.buffer, SLOTS)
     learner.update(8)
     batch = learner.sample(1)[0]
+
+    def on_its_draw(agent, slot, time):
+        belief = posterior(agent.encoder, episode := learner.buffer[slot], time)
+        noise = learner.mitigations["distil_policy"].draws[(slot * STRIDE + time) % DRAWS]
+        embedding = belief.mean.flatten() + belief.log_std.flatten().exp() * noise
+        return output(agent, network, episode, time, embedding.detach())
+
     divergences = [
-        kl_divergence(
-            *(output(agent, network, learner.buffer[slot], time) for agent in (then, learner.agent))
-        )
-        * (slot in SLOTS)
+        kl_divergence(on_its_draw(then, slot, time), on_its_draw(learner.agent, slot, time)) * (slot in SLOTS)
         for slot, times in zip(
             batch["sac", "index"].tolist(), batch["sac", "steps", "step"].tolist(), strict=True
         )

@@ -28,12 +28,3 @@ def output_size(agent: Agent, network: Aim) -> int:
         assert agent.encoder is not None
         return agent.encoder.copies * agent.encoder.embedding
     return agent.layout.actions if network == "actor" else agent.layout.critics
-
-
-def on_mean_embeddings(agent: Agent, batch: Conditioned) -> Conditioned:
-    """The batch as `Agent.at_steps` would give it, with no noise in its embeddings."""
-    if batch.posteriors is None or batch.posteriors.log_std is None:
-        return batch
-    steps, means = batch.steps.copy(), batch.posteriors.after(batch.steps["step"]).mean
-    agent.wiring.write(steps, means, means)
-    return batch._replace(steps=steps)
