@@ -34,6 +34,7 @@ agent:
     hidden: 32
     embedding: 4
     variational: false
+    leak: 0.1
   encoder_lr: null
   kl_weight: 0.03
   min_std: 0.01

@@ -1,12 +1,12 @@
-"""A numeric test for each of the paper's claims.
+"""A numeric test for each of the paper's claims, on each benchmark.
 
-A claim is a set of parts. A part takes one number from each seed, and passes if the 95% t-interval of
-their mean lies wholly on the claimed side of a threshold.
+A claim is a set of parts. A part takes one number from each seed, and sets the 95% t-interval of their mean
+against a threshold.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -16,8 +16,10 @@ from trl_crl.report.runs import Run
 BENCHMARKS = ("point", "reacher")
 WITH_RECENCY = ("3rl", "rd", "srd")
 RECURRENT = (*WITH_RECENCY, "usrd")
+COLLAPSING = {"point": RECURRENT, "reacher": ("3rl", "rd")}
 # The runs of (benchmark, agent), or of `rd` on Point at one β, in order of seed.
 Lookup = Callable[..., Sequence[Run]]
+Verdict = Literal["not reproduced", "inconclusive", "reproduced", "not claimed"]
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,16 @@ class Part:
         return float(mean), float(mean - margin), float(mean + margin)
 
     @property
-    def passes(self) -> bool:
+    def verdict(self) -> Verdict:
+        """Decided only if the interval lies wholly on one side of the threshold."""
         _, low, high = self.interval
-        return high < self.threshold if self.side == "<" else low > self.threshold
+        side = "<" if high < self.threshold else ">" if low > self.threshold else None
+        return "inconclusive" if side is None else "reproduced" if side == self.side else "not reproduced"
 
 
-def verdict(parts: Sequence[Part]) -> str:
-    passed = sum(part.passes for part in parts)
-    return "holds" if passed == len(parts) else "holds in part" if passed else "does not hold"
+def verdict(parts: Sequence[Part]) -> Verdict:
+    """That of the weakest part. The paper makes some claims of one benchmark alone."""
+    return min((part.verdict for part in parts), key=get_args(Verdict).index, default="not claimed")
 
 
 def training_error(run: Run, start: float, end: float) -> float:
@@ -58,77 +62,89 @@ def all_tasks_gain(run: Run) -> float:
     return curve[: len(curve) // 4].mean() - curve[-1]
 
 
+def _separations(run: Run) -> np.ndarray:
+    """The distance between opposite tasks' embeddings, in each tenth of the run."""
+    return np.array(
+        [part.mean() for part in np.array_split(run.diagnostics["embedding_separation"].to_numpy(), 10)]
+    )
+
+
+def peak_separation(run: Run) -> float:
+    return max(_separations(run).max(), np.finfo(float).tiny)
+
+
 def separation_left(run: Run) -> float:
-    """The distance between opposite tasks' embeddings in the last tenth of the run, over its peak."""
-    curve = run.diagnostics["embedding_separation"].to_numpy()
-    return curve[-max(1, len(curve) // 10) :].mean() / curve.max()
+    """That of the last tenth, over the peak."""
+    return _separations(run)[-1] / peak_separation(run)
+
+
+def separation_gained(run: Run) -> float:
+    """The share of the peak that came after the first tenth."""
+    return np.ptp(np.maximum.accumulate(_separations(run))) / peak_separation(run)
 
 
 def drift_per_separation(run: Run) -> float:
-    """In the second half of the run, the drift of fixed episodes over the separation of opposite tasks."""
-    late = run.diagnostics[len(run.diagnostics) // 2 :]
-    return late["embedding_drift_fixed"].mean() / late["embedding_separation"].mean()
+    """The drift of fixed episodes in the second half of the run, over the peak."""
+    return run.diagnostics["embedding_drift_fixed"][len(run.diagnostics) // 2 :].mean() / peak_separation(run)
 
 
 def summary(runs: Sequence[Run], measure: str) -> list[float]:
     return [run.summary[measure] for run in runs if run.summary]
 
 
-def sac_worsens(runs: Lookup) -> Iterator[Part]:
-    for env in BENCHMARKS:
-        for name, shares in (("first quarter", (0, 0.25)), ("last tenth", (0.9, 1))):
-            rises = [
-                training_error(run, 0.25, 0.75) - training_error(run, *shares) for run in runs(env, "sac")
-            ]
-            yield Part(f"{env} sac", f"training error, middle half minus {name}", rises, ">", 0)
+def sac_worsens(runs: Lookup, env: str) -> Iterator[Part]:
+    for name, shares in (("first quarter", (0, 0.25)), ("last tenth", (0.9, 1))):
+        rises = [training_error(run, 0.25, 0.75) - training_error(run, *shares) for run in runs(env, "sac")]
+        yield Part("`sac`", f"training error, middle half minus {name}", rises, ">", 0.05)
 
 
-def keep_up(runs: Lookup) -> Iterator[Part]:
-    for env in BENCHMARKS:
-        for agent in WITH_RECENCY:
-            yield Part(
-                f"{env} {agent}", "current error", summary(runs(env, agent), "current_error"), "<", 0.25
-            )
+def keep_up(runs: Lookup, env: str) -> Iterator[Part]:
+    for agent in WITH_RECENCY:
+        yield Part(f"`{agent}`", "current error", summary(runs(env, agent), "current_error"), "<", 0.25)
 
 
-def stay_flat(runs: Lookup) -> Iterator[Part]:
-    for env in BENCHMARKS:
-        for agent in RECURRENT:
-            gains = list(map(all_tasks_gain, runs(env, agent)))
-            yield Part(f"{env} {agent}", "gain over all tasks", gains, "<", 0.25)
+def stay_flat(runs: Lookup, env: str) -> Iterator[Part]:
+    for agent in RECURRENT:
+        yield Part(
+            f"`{agent}`", "gain over all tasks", list(map(all_tasks_gain, runs(env, agent))), "<", 0.25
+        )
 
 
-def collapse(runs: Lookup, env: str, agents: Sequence[str]) -> Iterator[Part]:
-    for agent in agents:
-        own = runs(env, agent)
-        yield Part(f"{env} {agent}", "separation left", list(map(separation_left, own)), "<", 0.25)
-        # Half the error of guessing. Unlike a distance, it ignores the embedding's scale.
-        yield Part(f"{env} {agent}", "probe error", summary(own, "probe_error"), ">", round(2 / np.pi, 2))
+def collapse(runs: Lookup, env: str) -> Iterator[Part]:
+    for agent in COLLAPSING[env]:
+        yield Part(f"`{agent}`", "separation left", list(map(separation_left, runs(env, agent))), "<", 0.25)
 
 
-def srd_drifts(runs: Lookup) -> Iterator[Part]:
-    own = runs("reacher", "srd")
-    yield Part("reacher srd", "separation left", list(map(separation_left, own)), ">", 0.25)
-    yield Part("reacher srd", "drift per separation", list(map(drift_per_separation, own)), ">", 0.1)
+def come_apart(runs: Lookup, env: str) -> Iterator[Part]:
+    for agent in COLLAPSING[env]:
+        yield Part(
+            f"`{agent}`", "separation gained", list(map(separation_gained, runs(env, agent))), ">", 0.5
+        )
 
 
-def recency_matters(runs: Lookup) -> Iterator[Part]:
-    pairs = {"point rd, β 0 against 0.75": (runs("point", "rd", 0), runs("point", "rd", 0.75))}
-    pairs |= {f"{env} usrd against srd": (runs(env, "usrd"), runs(env, "srd")) for env in BENCHMARKS}
+def srd_drifts(runs: Lookup, env: str) -> Iterator[Part]:
+    if "srd" not in COLLAPSING[env]:
+        own = runs(env, "srd")
+        yield Part("`srd`", "separation left", list(map(separation_left, own)), ">", 0.25)
+        yield Part("`srd`", "drift per separation", list(map(drift_per_separation, own)), ">", 0.1)
+
+
+def recency_matters(runs: Lookup, env: str) -> Iterator[Part]:
+    pairs = {"`usrd` against `srd`": (runs(env, "usrd"), runs(env, "srd"))}
+    if env == "point":
+        pairs["`rd`, β 0 against 0.75"] = runs(env, "rd", 0), runs(env, "rd", 0.75)
     for subject, sides in pairs.items():
         without, with_recency = (np.array(summary(side, "online_return")) for side in sides)
         lost = (with_recency - without) / np.abs(with_recency)
         yield Part(subject, "share of training return lost", list(lost), ">", 0.25)
 
 
-CLAIMS: dict[str, Callable[[Lookup], Iterator[Part]]] = {
+CLAIMS: dict[str, Callable[[Lookup, str], Iterator[Part]]] = {
     "SAC gets worse as the sequence goes on, and recovers only as the goal comes back round": sac_worsens,
     "Recurrent agents keep up with the current task": keep_up,
     "Their performance over all tasks stays flat: they forget": stay_flat,
-    "On Point, the embeddings of opposite tasks collapse for every recurrent agent": lambda runs: collapse(
-        runs, "point", RECURRENT
-    ),
-    "On Reacher, `3rl` and `rd` collapse": lambda runs: collapse(runs, "reacher", ("3rl", "rd")),
-    "On Reacher, `srd` drifts instead": srd_drifts,
+    "The distance between opposite tasks' embeddings falls to zero, except for `srd` on Reacher": collapse,
+    "Before it falls, that distance rises": come_apart,
+    "On Reacher, `srd`'s embeddings drift instead": srd_drifts,
     "Without the recency buffer, the reward gained during training drops sharply": recency_matters,
 }

@@ -127,6 +127,26 @@ def parts() -> str:
     return markdown(["Part", "Benchmark", "Without it (each seed)", "With it"], rows)
 
 
+def scout_parts() -> str:
+    runs = pd.concat([main_runs(), stored("scout_parts")])
+    agents = {
+        "scout": "`scout`",
+        "scout-no-scouting": "without scouting",
+        "scout-no-standardising": "without standardising",
+    }
+    rows = [
+        [
+            title,
+            *(
+                _seeds(_of(runs, env="point", agent=agent)[name])
+                for name in ("all_tasks_error", "probe_error")
+            ),
+        ]
+        for agent, title in agents.items()
+    ]
+    return markdown(["Point", "`all_tasks_error` (each seed)", "`probe_error`"], rows)
+
+
 def noise_figure() -> Figure:
     figure, runs = Figure(figsize=(5, 2.8), layout="constrained"), stored("retain_noise")
     axes = figure.subplots()

@@ -19,7 +19,14 @@ SETTINGS = {
     "episodes_per_task": "schedule.episodes_per_task",
     "reward_noise": "noise.reward",
 }
-MEASURES = ("all_tasks_error", "all_tasks_return", "current_error", "current_return", "online_return")
+MEASURES = (
+    "all_tasks_error",
+    "all_tasks_return",
+    "current_error",
+    "current_return",
+    "online_return",
+    "probe_error",
+)
 
 
 def summarised(runs: Iterable[Run], seconds: Mapping[Run, float]) -> pd.DataFrame:

@@ -13,13 +13,18 @@ schedule:
   steps_per_task: ${trl_crl.unless:${.episodes_per_task},100000}
 
 scaling:
-  observation: 1.0  # Units fitted to the first task would magnify what it barely moves.
+  # Places count in tenths of a metre. Units fitted to the first task would magnify what it barely moves.
+  observation: [
+    0.1, 0.1, 0.1, 1, 0.1, 0.1, 0.1, 1, 1, 1, 1, 0.1, 0.1, 0.1, 1, 1, 1, 1,  # The hand, and two objects.
+    0.1, 0.1, 0.1, 1, 0.1, 0.1, 0.1, 1, 1, 1, 1, 0.1, 0.1, 0.1, 1, 1, 1, 1,  # The same, a step before.
+    0.1, 0.1, 0.1,  # The goal.
+  ]
 
 network:
   hidden: [128, 128]
 
 train:
-  updates_per_step: 0.5
+  updates_per_step: 0.25
 
 evaluation:
   episodes: 8

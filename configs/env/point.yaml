@@ -18,16 +18,17 @@ sac:
   lr: 3e-3
   target_entropy: 0.5  # With less, recurrent agents now and then settle on an old goal.
 
+replay:
+  beta: 0.95
+
 train:
   updates_per_episode: 2.5
 
 tuned:
-  3rl:
-    agent: {encoder_lr: 1e-2}
-  rd:
-    agent: {encoder_lr: 1e-2, kl_weight: 0.1}
-  srd:
-    agent: {encoder_lr: 3e-4, kl_weight: 0.01}
+  # The paper's agents, read literally: a plain ReLU and an unweighted KL term.
+  3rl: {agent.encoder.leak: 0.0}
+  rd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
+  srd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
   scout:
     sac: {target_entropy: -1.5}  # It recognises a goal that has moved, and needs little noise to find it.
     train: {updates_per_episode: 5}

@@ -20,20 +20,18 @@ network:
 
 sac:
   gamma: 0.96
-  target_entropy: 0.0  # With less, even the oracle stays folded at the centre when the goal is on the far side.
 
 replay:
-  beta: 0.5
+  beta: 0.95
 
 train:
   updates_per_episode: 10
 
-agent:
-  encoder_lr: 3e-4
-
 tuned:
-  srd:
-    agent: {encoder_lr: 1e-3, kl_weight: 0.1}
+  # The paper's agents, read literally: a plain ReLU and an unweighted KL term.
+  3rl: {agent.encoder.leak: 0.0}
+  rd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
+  srd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
   # Where the arm's route flips to the other way round, neighbouring goals need opposite actions.
   # The third layer can draw that edge, and the wide window rehearses the tasks on both sides of it.
   scout:

@@ -2,6 +2,6 @@
 runs_root: runs/paper
 
 sweep:
-  seed: range(200,210)
+  seed: range(400,410)
   env: [point, reacher]
   agent: [sac, 3rl, rd, srd, usrd, oracle]

@@ -2,6 +2,6 @@
 runs_root: runs/recency
 
 sweep:
-  seed: range(200,205)
+  seed: range(400,410)
   agent: [rd]
   replay.beta: [0, 0.25, 0.5, 0.75, 1]

@@ -69,7 +69,7 @@ def test_a_sweep_survives_a_failure_and_finishes_it_later(tmp_path):
 
 SIZES = {"paper": 12, "recency": 5, "quick": 4, "scout": 2, "retain": 7, "benchmarks": 15}
 SIZES |= {"mitigations": 18, "ablation": 14, "schedules": 8, "controls": 8, "published": 4, "metaworld": 13}
-SIZES |= {"retain_returns": 5, "retain_schedules": 25, "retain_noise": 15}
+SIZES |= {"retain_returns": 5, "retain_schedules": 25, "retain_noise": 15, "readings": 24, "updates": 6}
 
 
 @pytest.mark.parametrize("experiment", Library().files.get_group_options("experiment"))

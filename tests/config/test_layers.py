@@ -69,7 +69,7 @@ def test_released_commands_keep_their_directories(arguments, folder):
     assert as_released(config(*arguments.split())).path.parent.name == folder
 
 
-@pytest.mark.parametrize("study", ["schedules", "controls"])
+@pytest.mark.parametrize("study", ["paper", "recency", "readings", "updates"])
 def test_a_study_names_the_runs_that_its_archive_holds(study):
     machine = {key: value for key, value in compose().items() if key in MACHINE_KEYS}
     with tarfile.open(ROOT / "results" / f"{study}.tar.xz") as archive:
@@ -78,7 +78,7 @@ def test_a_study_names_the_runs_that_its_archive_holds(study):
             for file in archive
             if file.name.endswith("config.yaml")
         ]
-    assert {as_released(each).path.parts[-2:] for each in configs(f"experiment={study}")} == set(held)
+    assert {each.path.parts[-2:] for each in configs(f"experiment={study}")} == set(held)
 
 
 def test_a_setting_that_a_release_adds_moves_no_directory():

@@ -22,6 +22,7 @@ TWO_GOALS = (
     "sac.target_entropy=0",
     "agent.min_std=0.1",
     "agent.kl_weight=0.01",
+    "agent.encoder.leak=0.1",
     "sac.gamma=0.7",
     "sac.tau=0.1",
     "replay.recent=2000",
@@ -52,6 +53,14 @@ def test_reaches_both_goals(name, tmp_path):
     # SAC's own losses give an encoder a weaker signal than a reward model does.
     rate = f"agent.encoder_lr={0.015 if name == '3rl' else 0.005}"
     assert solving_run(tmp_path, *TWO_GOALS, rate, f"agent={name}")
+
+
+@pytest.mark.slow
+def test_a_distilled_agent_still_follows_the_goal_on_mean_embeddings(tmp_path):
+    moving = "schedule.tasks=2", "schedule.turns=1", "schedule.episodes_per_task=150", "evaluation.every=1"
+    recent = "replay.recent=60", "replay.beta=0.8", "agent.kl_weight=1", "mitigation.distil_policy.period=50"
+    settings = *TWO_GOALS, *moving, "agent=srd", "mitigation=distil_policy", *recent
+    assert train(*settings, f"run_dir={tmp_path}").summary["current_error"] < 0.5
 
 
 def test_sac_cannot(tmp_path):

@@ -184,12 +184,16 @@ class Agent(nn.Module):
         no_noise = self.draw_noise(step.shape, torch.Generator(step.device)).zero_()
         return self.condition(TensorDict(windows, [len(step)]), no_noise)
 
-    def embed(self, episodes: TensorDictBase) -> Tensor:
-        """The mean embedding that the actor sees once it has read the context of episodes [B, T]."""
+    def posterior(self, episodes: TensorDictBase) -> Posterior:
+        """That of each encoder [B, G, E], once it has read the context of episodes [B, T]."""
         first = episodes[:, : self.context]
         length = real_steps(first).sum(1, keepdim=True)
         posteriors = self.conditioner.posteriors(first)  # type: ignore[operator]
-        return self.wiring.route(posteriors.after(length).mean[:, 0], "actor")
+        return posteriors.after(length).map(lambda moment: moment[:, 0])
+
+    def embed(self, episodes: TensorDictBase) -> Tensor:
+        """The mean of that posterior, as the actor sees it."""
+        return self.wiring.route(self.posterior(episodes).mean, "actor")
 
 
 def _add(terms: dict[str, Tensor], name: str, loss: Tensor | Mapping[str, Tensor] | None) -> None:

@@ -101,6 +101,7 @@ class EncoderConfig(Part):
     hidden: Count = about("units of the encoder and of the layer after it")
     embedding: Count = about("size of each encoder's embedding")
     variational: bool = about("whether the embedding is a Gaussian or a point")
+    leak: Share = about("slope below zero of the ReLUs after the encoder, 0 to 1; plain ones can die")
 
 
 class RoleConfig(Section):

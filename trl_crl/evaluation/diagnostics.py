@@ -4,16 +4,23 @@ from contextlib import ExitStack
 from typing import Any
 
 import torch
-from tensordict import TensorDict
+from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 
 from trl_crl.agents import Agent, Policy
 from trl_crl.envs import TaskEnv
 from trl_crl.errors import RunError
 from trl_crl.evaluation.evaluator import evaluate
-from trl_crl.modules.encoder import TRANSITION_KEYS
+from trl_crl.modules.encoder import TRANSITION_KEYS, Encoder
+from trl_crl.objectives.dynamics import kl_to_standard_normal
 
-LEVELS = ("embedding_separation", "embedding_separation_relative", "probe_error")
+LEVELS = (
+    "embedding_separation",
+    "embedding_separation_relative",
+    "probe_error",
+    "encoder_dead_share",
+    "embedding_kl",
+)
 DRIFTS = ("embedding_drift", "embedding_drift_relative", "embedding_drift_fixed")
 
 
@@ -37,6 +44,22 @@ def probe_distance(embeddings: Tensor, goals: Tensor) -> float:
     nearest = torch.cat([torch.cdist(part, known.flatten(0, 1)).min(-1).indices for part in parts])
     guesses = goals[nearest.view(len(goals), -1) // known.shape[1]]
     return float((guesses - goals.unsqueeze(1)).norm(dim=-1).mean())
+
+
+def causes_of_collapse(agent: Agent, episodes: TensorDictBase) -> tuple[float | None, float | None]:
+    """The share of the encoders' ReLUs that no step of `episodes` turns on, and the last posterior's KL."""
+    highest: list[Tensor] = []
+    with ExitStack() as hooks:
+        for module in agent.conditioner.modules():
+            if isinstance(module, Encoder):
+                hooks.enter_context(
+                    module.mlp.register_forward_hook(lambda *call: highest.append(call[-1].amax(1).flatten()))
+                )
+        mean, log_std = agent.posterior(episodes)
+    return (
+        float((torch.cat(highest) <= 0).double().mean()) if highest else None,
+        None if log_std is None else float(kl_to_standard_normal(mean, log_std).sum(-1).mean()),
+    )
 
 
 class Diagnostics:
@@ -95,7 +118,8 @@ class Diagnostics:
             return distance / within if within else None
 
         apart = separation(means, self._goals)
-        levels = apart, relative(apart), probe_distance(embeddings, self._goals) / agent.scaling.task
+        probe = probe_distance(embeddings, self._goals) / agent.scaling.task
+        levels = apart, relative(apart), probe, *causes_of_collapse(agent, rollout)
         drifts: tuple[float | None, ...] = None, None, None
         if old_enough := [then for then in self._history if then <= episode - self._gap]:
             self._history = {then: kept for then, kept in self._history.items() if then >= old_enough[-1]}

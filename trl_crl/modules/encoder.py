@@ -68,6 +68,7 @@ class Encoder(TensorDictModuleBase, Hooks):
     A state is a tensor [B, ...] or a tuple of states. Its first tensor [B, `hidden`] is the output, which
     an MLP turns into the embedding. `inputs` is the width of `features`. It reads at most `context`
     transitions. Called on episodes [B, T], it writes the causal mean "embedding" and ("next", "embedding").
+    `leak` is the slope of the MLP's ReLUs below zero. With none, the KL term can switch them off for good.
 
     An agent builds one for each copy that it needs, unless the class `stacks` its `copies` itself.
     """
@@ -84,8 +85,10 @@ class Encoder(TensorDictModuleBase, Hooks):
         hidden: int = 64,
         embedding: int = 4,
         variational: bool = False,
+        leak: float = 0.1,
     ) -> None:
         super().__init__()
+        self.leak = leak
         self.in_keys = list(TRANSITION_KEYS)
         self.out_keys = ["embedding", ("next", "embedding")]
         self.copies, self.context, self.hidden = copies if self.stacks else 1, context, hidden
@@ -122,8 +125,7 @@ class Encoder(TensorDictModuleBase, Hooks):
         """The posterior [..., G, E] of a state."""
         output = leaves(state)[0] if self.stacks else leaves(state)[0].unsqueeze(-2)
         rows = output.movedim(-2, 0).flatten(1, -2)
-        # The KL term can switch off every plain ReLU for good, and that would pass for a collapse.
-        moments = self.moments(leaky_relu(self.mlp(rows, copies), 0.1), copies).to(self.mlp.bias.dtype)
+        moments = self.moments(leaky_relu(self.mlp(rows, copies), self.leak), copies).to(self.mlp.bias.dtype)
         moments = moments.unflatten(1, output.shape[:-2]).movedim(0, -2)
         return Posterior(*moments.chunk(2, -1)) if self.variational else Posterior(moments, None)
 

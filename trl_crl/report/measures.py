@@ -29,6 +29,8 @@ DIAGNOSTICS = [
     "embedding_drift_relative",
     "embedding_drift_fixed",
     "probe_error",
+    "encoder_dead_share",
+    "embedding_kl",
 ]
 MEASURES = ERRORS + RETURNS + DIAGNOSTICS
 MOMENTS = ("online", "current", "all_tasks", "worst_task", "forgetting", "next_task")

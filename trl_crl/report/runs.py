@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 
 from trl_crl.errors import UserError
-from trl_crl.report.measures import DIAGNOSTICS
 from trl_crl.runs import record
 from trl_crl.runs.format import FORMAT, MACHINE_KEYS, completed
 from trl_crl.runs.record import DamagedRunError
@@ -29,7 +28,7 @@ TABLES = {
     "episodes": (["episode"], ["task", "error", "return"]),
     "evaluation": (["episode", "task"], ["error", "return"]),
     "trajectories": (["task", "step"], ["x", "y"]),
-    "diagnostics": (["episode"], DIAGNOSTICS),
+    "diagnostics": (["episode"], ["embedding_separation", "embedding_drift"]),
     "embeddings": (["episode", "task"], ["z_0"]),
     "within_task": ([], ["episode", "task", "block", "error", "return"]),
 }

@@ -26,7 +26,12 @@ IMPLIED: dict[str, Any] = {
     "noise": {"reward": 0.0, "observation": 0.0, "action": 0.0, "silent_steps": 0},
     "scaling": {"task": None},
     "start_from": {"run": None, "keep": "weights"},
-    "agent": {"scout_steps": 0, "standardise": None, "conditioner": None, "encoder": {"sliding": False}},
+    "agent": {
+        "scout_steps": 0,
+        "standardise": None,
+        "conditioner": None,
+        "encoder": {"sliding": False, "leak": 0.1},
+    },
     "network": {"critics": 2},
     "algorithm": {"name": "sac", "_target_": "trl_crl.algorithms.SAC"},
     "optimiser": {"name": "adam", "_target_": "trl_crl.training.optimiser.Adam", "max_norm": None},

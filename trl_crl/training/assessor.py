@@ -142,7 +142,7 @@ class Assessor:
         summary |= dict.fromkeys(LEVELS + DRIFTS)
         if self.diagnostics:
             diagnoses = self._run.table("diagnostics")
-            summary |= {name: mean(_filled(diagnoses[name][-1:])) for name in LEVELS}
+            summary |= {name: mean(_filled(diagnoses.get(name, np.zeros(0))[-1:])) for name in LEVELS}
             summary |= {name: mean(_filled(diagnoses[name])) for name in DRIFTS}
         return summary
 
