@@ -52,8 +52,8 @@ PARTS = {
 
 @functools.cache
 def main_runs() -> pd.DataFrame:
-    own = study("retain")
-    return pd.concat([summarised(own.runs, own.seconds), stored("retain_others")]).sort_values("seed")
+    archived = [summarised(own.runs, own.seconds) for own in map(study, ("retain", "paper"))]
+    return pd.concat([*archived, stored("retain_others")]).sort_values("seed")
 
 
 def _of(runs: pd.DataFrame, **wanted: object) -> pd.DataFrame:
