@@ -37,7 +37,7 @@ def headline() -> Figure:
             for group in groups:
                 _draw(axes, group, row)
             axes.axhline(optimum.errors.mean(), label="optimum", **OPTIMUM)
-            axes.set(xlim=(0, len(groups[0].runs[0].episodes)), ylim=(-0.05, 1.75))
+            axes.set(xlim=(0, len(groups[0].runs[0].episodes)), ylim=(-0.05, 2.05))
         column[0].set_title(env.title(), fontsize=10)
         column[1].set_xlabel("Training episodes")
     for axes, row in zip(panels[:, 0], ROWS, strict=True):

@@ -68,6 +68,22 @@ def _seeds(values: pd.Series) -> str:
     return mean_and_seeds(list(values)) if len(values) else ""
 
 
+def headline() -> str:
+    envs = ("point", "rough_point", "reacher", "noisy_reacher", "motors")
+    rows = {
+        "The better of the paper's `3rl` and `srd`": ("3rl", "srd"),
+        "[`scout`](docs/scout.md), which reads two fixed opening steps": ("scout",),
+        "[`retain`](docs/retain.md#results)": ("retain",),
+        "The oracle, which is given the task, on `retain`'s settings": ("matched_oracle",),
+    }
+
+    def best(env: str, agents: tuple[str, ...]) -> str:
+        return f"{min(_final(main_runs(), env, agent=agent).mean() for agent in agents):.2f}"
+
+    cells = ([title, *(best(env, agents) for env in envs)] for title, agents in rows.items())
+    return markdown(["Final error over all tasks", *(TITLES[env] for env in envs)], cells)
+
+
 def errors() -> str:
     rows = [
         [title, *(_seeds(_final(main_runs(), env, agent=agent)) for agent in ("retain", "matched_oracle"))]

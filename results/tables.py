@@ -17,15 +17,6 @@ from trl_crl.report.runs import Run
 
 PAPER_AGENTS = ("sac", "3rl", "rd", "srd", "usrd")
 HEADLINE = ("online_return", "online_error", "current_error", "all_tasks_error")
-READINGS = {
-    "literal": "literal",
-    "updates": "4× the updates",
-    "history": "the whole history",
-    "leaky": "leaky ReLU",
-    "light": "light KL",
-    "both": "leaky and light",
-    "old": "the same, β = 0.5",
-}
 COMPARED = ("online_error", "current_error", "worst_task_error", "online_return", "probe_error")
 MITIGATIONS = ("l2", "ewc", "mas", "distil_embedding", "distil_policy", "relabel")
 WEIGHTS = (0.01, 0.1, 1, 10)
@@ -101,33 +92,21 @@ def paper_measures() -> str:
     return markdown(["", *(f"`{name}`" for name in HEADLINE)], rows)
 
 
-def reading(env: str, agent: str, name: str) -> Sequence[Run]:
-    """The runs of one of `READINGS`, which all have the same seeds."""
-    if name == "literal":
-        return paper_runs(env, agent)[:3]
-    return (
-        study("updates").select(env, agent)
-        if name == "updates"
-        else study("readings").select(env, f"{agent}-{name}")
-    )
-
-
-def readings(env: str) -> str:
-    effects = claims.peak_separation, claims.separation_left, claims.drift_per_separation
-    measures = "encoder_dead_share", "embedding_kl", "current_error", "all_tasks_error"
+def collapse() -> str:
     rows = [
         [
-            f"`{agent}`",
-            title,
-            *(number(np.mean(list(map(effect, runs)))) for effect in effects),
-            *(number(mean_of(runs, measure)) for measure in measures),
+            f"{env.title()} `{agent}`",
+            mean_and_margin(list(map(claims.peak_separation, runs))),
+            *(
+                mean_and_margin([run.summary.get(name, np.nan) for run in runs if run.summary])
+                for name in ("embedding_separation", "encoder_dead_share", "embedding_kl")
+            ),
         ]
-        for agent in claims.WITH_RECENCY
-        for name, title in READINGS.items()
-        if (runs := reading(env, agent, name))
+        for env in BENCHMARKS
+        for agent in claims.RECURRENT
+        if (runs := paper_runs(env, agent))
     ]
-    header = ["Peak separation", "Separation left", "Drift per separation", "Dead units", "KL (nats)"]
-    return markdown([env.title(), "Reading", *header, "Current error", "Error over all tasks"], rows)
+    return markdown(["", "Peak separation", "Final separation", "Dead units", "KL (nats)"], rows)
 
 
 def mitigations() -> str:

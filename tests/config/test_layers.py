@@ -50,17 +50,28 @@ def stored(*arguments):
     return write("config.yaml", yaml.safe_dump(config(*arguments).plain(), sort_keys=False))
 
 
+# The changelog's steps back to the settings of 0.1.0.
+POINT = "env=point replay.beta=0.8 agent.encoder.leak=0.1"
+POINT_RD = f"{POINT} agent.encoder_lr=1e-2 agent.kl_weight=0.1"
+REACHER = "env=reacher replay.beta=0.5 sac.target_entropy=0 agent.encoder.leak=0.1"
+
+
 @pytest.mark.parametrize(
     ("arguments", "folder"),
     [
-        ("env=point agent=rd", "point-rd-d75945cd43"),
-        ("env=point agent=aided_3rl", "point-aided_3rl-1a935186e7"),
-        ("env=reacher agent=aided_srd", "reacher-aided_srd-e4feb43884"),
-        ("env=reacher agent=usrd", "reacher-usrd-72296c2ad2"),
+        (f"{POINT_RD} agent=rd", "point-rd-d75945cd43"),
+        (f"{POINT_RD} mitigation=relabel", "point-rd-dbc5401a83"),
+        (f"{POINT} variant=shared_sac", "point-retain-shared-sac-4b4171fe8a"),
+        (
+            f"{REACHER} agent=usrd replay.beta=0 agent.encoder_lr=1e-3 agent.kl_weight=0.1",
+            "reacher-usrd-72296c2ad2",
+        ),
+        (f"{REACHER} mitigation=mas agent.encoder_lr=3e-4 agent.kl_weight=0.03", "reacher-rd-958041e9e8"),
+        (
+            "env=point agent=aided_3rl agent.encoder.leak=0.1 agent.encoder_lr=1e-2",
+            "point-aided_3rl-1a935186e7",
+        ),
         ("env=ant agent=scout", "ant-retain-02a74ce314"),
-        ("env=point mitigation=relabel", "point-rd-dbc5401a83"),
-        ("env=reacher mitigation=mas", "reacher-rd-958041e9e8"),
-        ("env=point variant=shared_sac", "point-retain-shared-sac-4b4171fe8a"),
         ("env=reacher variant=small_replay", "reacher-retain-81bad91991"),
         ("env=motors variant=hidden_dynamics", "motors-retain-dynamics-4ad8ed8866"),
     ],
@@ -69,7 +80,7 @@ def test_released_commands_keep_their_directories(arguments, folder):
     assert as_released(config(*arguments.split())).path.parent.name == folder
 
 
-@pytest.mark.parametrize("study", ["paper", "recency", "readings", "updates"])
+@pytest.mark.parametrize("study", ["paper", "recency", "retain"])
 def test_a_study_names_the_runs_that_its_archive_holds(study):
     machine = {key: value for key, value in compose().items() if key in MACHINE_KEYS}
     with tarfile.open(ROOT / "results" / f"{study}.tar.xz") as archive:
@@ -78,7 +89,10 @@ def test_a_study_names_the_runs_that_its_archive_holds(study):
             for file in archive
             if file.name.endswith("config.yaml")
         ]
-    assert {each.path.parts[-2:] for each in configs(f"experiment={study}")} == set(held)
+    assert {
+        each.path.parts[-2:]
+        for each in configs(f"experiment={study}" + ",retain_returns" * (study == "retain"))
+    } == set(held)
 
 
 def test_a_setting_that_a_release_adds_moves_no_directory():
@@ -181,7 +195,7 @@ def test_what_a_users_group_file_states_beats_the_table():
     write("conf/agent/mine.yaml", "defaults: [srd, _self_]\nname: mine\nkl_weight: 0.5")
     write("conf/network/wide.yaml", "hidden: [99]")
     mine = config("env=reacher", "agent=mine")
-    assert (mine.agent.kl_weight, mine.agent.encoder_lr) == (0.5, 1e-3)
+    assert (mine.agent.kl_weight, mine.agent.encoder.leak) == (0.5, 0)
     assert config("env=reacher", "agent=scout", "+network=wide").network.hidden == [99]
 
 

@@ -89,4 +89,4 @@ def test_a_settings_file_and_a_stored_config_choose_mitigations(tmp_path):
 
 
 def test_earlier_runs_keep_their_directories():
-    assert validate(compose("agent=sac")).path.parent.name == "point-sac-12fa2d0ff0"
+    assert validate(compose("agent=sac", "replay.beta=0.8")).path.parent.name == "point-sac-12fa2d0ff0"

@@ -110,7 +110,7 @@ def test_a_finished_run_says_so_and_does_nothing(unfinished, caplog):
 
 def test_another_config_is_refused_by_its_keys(unfinished):
     before = stored_files(unfinished)
-    with pytest.raises(RunError, match=r"seed is 0, not 3; replay.beta is 0.8, not 0.5\.\n"):
+    with pytest.raises(RunError, match=r"seed is 0, not 3; replay.beta is 0.95, not 0.5\.\n"):
         train(unfinished, "seed=3", "replay.beta=0.5", threads=2)
     assert stored_files(unfinished) == before
 
