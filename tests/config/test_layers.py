@@ -11,6 +11,7 @@ from hydra.core.global_hydra import GlobalHydra
 from trl_crl.config.library import OURS, Library
 from trl_crl.config.overrides import compose, jobs
 from trl_crl.config.typed import typed
+from trl_crl.config.validation import parse
 from trl_crl.errors import ConfigError
 from trl_crl.runs.format import MACHINE_KEYS, completed, without_implied
 
@@ -89,10 +90,8 @@ def test_a_study_names_the_runs_that_its_archive_holds(study):
             for file in archive
             if file.name.endswith("config.yaml")
         ]
-    assert {
-        each.path.parts[-2:]
-        for each in configs(f"experiment={study}" + ",retain_returns" * (study == "retain"))
-    } == set(held)
+    named = configs(f"experiment={study}" + ",retain_returns" * (study == "retain"))
+    assert {parse(each.plain()).path.parts[-2:] for each in named} == set(held)
 
 
 def test_a_setting_that_a_release_adds_moves_no_directory():
