@@ -2,7 +2,6 @@
 
 import functools
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,9 +25,6 @@ class Study:
         wanted |= {key.replace("__", "."): value for key, value in settings.items()}  # type: ignore[misc]
         chosen = [run for run in self.runs if wanted.items() <= run.settings.items()]
         return sorted(chosen, key=lambda run: run.seed)
-
-    def mean_seconds(self, runs: Sequence[Run]) -> float:
-        return sum(self.seconds[run] for run in runs) / len(runs)
 
     def groups(self, *beside: Run) -> dict[str, list[Group]]:
         return group_runs([*self.runs, *beside])

@@ -1,7 +1,7 @@
 """The manual's tables, in Markdown, from the archived studies."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -26,7 +26,6 @@ PUBLISHED = {
     "pendulum_v": ("Pendulum-V", "-168.7", "51 k"),
     "cheetah_vel": ("Cheetah-Vel", "-62; RESeL -33", "5,200 k"),
 }
-Rows = Mapping[str, Sequence[Run]]
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
