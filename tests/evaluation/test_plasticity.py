@@ -3,7 +3,7 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from tests.helpers import tiny_trainer
-from trl_crl.evaluation.diagnostics import causes_of_collapse
+from trl_crl.evaluation.diagnostics import encode
 from trl_crl.evaluation.plasticity import dormant_share, share_asleep
 from trl_crl.modules import Encoder
 
@@ -35,8 +35,8 @@ def test_dead_units_and_the_posteriors_kl_are_measured(encoder):
     posterior = Normal(torch.tensor([1.0, 2]), torch.tensor([0.0, -1]).exp())
     expected = 2 * kl_divergence(posterior, Normal(0, 1)).sum().item()
     with torch.no_grad():
-        found = causes_of_collapse(agent, trainer.collector.env.episodes(trainer.collector.policy))
-    assert found == (3 / 8, pytest.approx(expected))
+        found = encode(agent, trainer.collector.env.episodes(trainer.collector.policy))
+    assert found[1:] == (3 / 8, pytest.approx(expected))
 
 
 @pytest.mark.parametrize(("leak", "alike"), [(0, True), (0.1, False)])
@@ -45,5 +45,5 @@ def test_only_plain_units_that_are_dead_give_every_episode_one_embedding(leak, a
     agent = trainer.learner.agent
     agent.encoder.mlp.bias.data.fill_(-10)
     episodes = trainer.learner.buffer.storage[:]
-    assert causes_of_collapse(agent, episodes) == (1, None)
+    assert encode(agent, episodes)[1:] == (1, None)
     assert bool((agent.embed(episodes) == agent.embed(episodes)[0]).all()) == alike

@@ -1,7 +1,7 @@
 """Whether embeddings have collapsed or are drifting (the paper's sections 5.2 and 5.3)."""
 
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from tensordict import TensorDict, TensorDictBase
@@ -46,8 +46,15 @@ def probe_distance(embeddings: Tensor, goals: Tensor) -> float:
     return float((guesses - goals.unsqueeze(1)).norm(dim=-1).mean())
 
 
-def causes_of_collapse(agent: Agent, episodes: TensorDictBase) -> tuple[float | None, float | None]:
-    """The share of the encoders' ReLUs that no step of `episodes` turns on, and the last posterior's KL."""
+class Encoded(NamedTuple):
+    """Embeddings, the share of the encoders' ReLUs that no step turns on, and the posterior's KL."""
+
+    embeddings: Tensor
+    dead_share: float | None
+    kl: float | None
+
+
+def encode(agent: Agent, episodes: TensorDictBase) -> Encoded:
     highest: list[Tensor] = []
     with ExitStack() as hooks:
         for module in agent.conditioner.modules():
@@ -56,7 +63,8 @@ def causes_of_collapse(agent: Agent, episodes: TensorDictBase) -> tuple[float | 
                     module.mlp.register_forward_hook(lambda *call: highest.append(call[-1].amax(1).flatten()))
                 )
         mean, log_std = agent.posterior(episodes)
-    return (
+    return Encoded(
+        agent.wiring.route(mean, "actor"),
         float((torch.cat(highest) <= 0).double().mean()) if highest else None,
         None if log_std is None else float(kl_to_standard_normal(mean, log_std).sum(-1).mean()),
     )
@@ -102,7 +110,8 @@ class Diagnostics:
             episodes=self._episodes,
         )
         rollout = scores.rollout
-        embeddings = agent.embed(rollout).cpu().unflatten(0, (tasks, -1))
+        encoded = encode(agent, rollout)
+        embeddings = encoded.embeddings.cpu().unflatten(0, (tasks, -1))
         if not embeddings.isfinite().all():
             raise RunError(f"Stopped: the embeddings became non-finite at episode {episode}.")
         means, within = embeddings.mean(1), spread(embeddings)
@@ -119,7 +128,7 @@ class Diagnostics:
 
         apart = separation(means, self._goals)
         probe = probe_distance(embeddings, self._goals) / agent.scaling.task
-        levels = apart, relative(apart), probe, *causes_of_collapse(agent, rollout)
+        levels = apart, relative(apart), probe, encoded.dead_share, encoded.kl
         drifts: tuple[float | None, ...] = None, None, None
         if old_enough := [then for then in self._history if then <= episode - self._gap]:
             self._history = {then: kept for then, kept in self._history.items() if then >= old_enough[-1]}
