@@ -166,8 +166,10 @@ derived:
     optimiser: {max_norm: 0.1}
   matched_oracle:  # On retain's replay, batch and exploration.
     agent: {name: oracle, label: matched_oracle, tuned_as: [retain]}
-  distilled_srd:  # The mitigation that keeps the most, with an encoder that does not collapse.
-    agent: {name: srd, label: distilled_srd, tuned_as: [distilled_srd]}
+  leaky_srd:  # With an encoder that does not collapse, and more old data.
+    agent: {name: srd, label: leaky_srd, tuned_as: [leaky_srd]}
+  distilled_srd:  # The same, with the mitigation that keeps the most.
+    agent: {name: srd, label: distilled_srd, tuned_as: [leaky_srd]}
     mitigation: distil_policy
   # With scout's generic aids: standardised inputs, SAC settings and update budget.
   aided_3rl:

@@ -23,6 +23,13 @@ scaling:
 network:
   hidden: [128, 128]
 
+replay:
+  # Every episode has its own goal, and a window of one round fits the policy to only four.
+  recent: &window ${trl_crl.product:0.2,${trl_crl.shortest_task:}}
+
+tuned:
+  retain: {replay.recent: *window}
+
 train:
   updates_per_step: 0.25
 

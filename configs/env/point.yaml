@@ -29,7 +29,7 @@ tuned:
   3rl: {agent.encoder.leak: 0.0}
   rd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
   srd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
-  distilled_srd:
+  leaky_srd:
     agent: {encoder_lr: 3e-4, kl_weight: 0.01}
     replay: {beta: 0.8}
   scout:

@@ -32,9 +32,8 @@ tuned:
   3rl: {agent.encoder.leak: 0.0}
   rd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
   srd: {agent.encoder.leak: 0.0, agent.kl_weight: 1.0}
-  distilled_srd:
-    replay: {beta: 0.5}
-    mitigation.distil_policy.weight: 1.0
+  leaky_srd: {replay.beta: 0.5}
+  distil_policy: {mitigation.distil_policy.weight: 1.0}
   # Where the arm's route flips to the other way round, neighbouring goals need opposite actions.
   # The third layer can draw that edge, and the wide window rehearses the tasks on both sides of it.
   scout:
