@@ -172,6 +172,7 @@ def test_a_stochastic_run_resumes_exactly_then_evaluates_and_reports(tmp_path):
     assert np.mean([row["return"] for row in rows]) == pytest.approx(stored, rel=1e-5)
     folder = write_report([whole.run_dir], tmp_path / "report").parent / "external"
     assert (folder / "training-return.png").exists() and not (folder / "training-error.png").exists()
+    assert "goal's radius" not in (folder.parent / "index.html").read_text()
 
 
 def test_an_env_that_ignores_what_the_run_supplies_is_refused():

@@ -61,7 +61,12 @@ def write_report(dirs: Sequence[Path], out: Path) -> Path:
                 for (env, groups), stem in zip(envs.items(), _file_stems(envs), strict=True)
             ]
         html = templates.get_template("page.html").render(
-            sections=sections, warnings=warnings, runs=run_table, overall=overall, rounded=rounded
+            sections=sections,
+            warnings=warnings,
+            runs=run_table,
+            overall=overall,
+            rounded=rounded,
+            has_errors=any(run.unit == "error" for run in runs),
         )
         write_atomically(page, html.encode(errors="replace"))
     except RunError as error:
