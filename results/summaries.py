@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from results import claims
 from results.studies import FOLDER, seconds_of
 from trl_crl.report.runs import Run, load_runs
 
@@ -26,6 +27,14 @@ MEASURES = (
     "current_return",
     "online_return",
     "probe_error",
+    "encoder_dead_share",
+    "embedding_kl",
+)
+EFFECTS = (
+    claims.peak_separation,
+    claims.separation_gained,
+    claims.separation_left,
+    claims.drift_per_separation,
 )
 
 
@@ -34,6 +43,7 @@ def summarised(runs: Iterable[Run], seconds: Mapping[Run, float]) -> pd.DataFram
         {column: run.settings.get(key) for column, key in SETTINGS.items()}
         | {"tasks": len(run.tasks), "seed": run.seed}
         | {measure: run.summary.get(measure) for measure in MEASURES}
+        | {effect.__name__: effect(run) if len(run.diagnostics) >= 10 else None for effect in EFFECTS}
         | {"seconds": seconds[run]}
         for run in runs
         if run.summary

@@ -19,7 +19,6 @@ PAPER_AGENTS = ("sac", "3rl", "rd", "srd", "usrd")
 HEADLINE = ("online_return", "online_error", "current_error", "all_tasks_error")
 COMPARED = ("online_error", "current_error", "worst_task_error", "online_return", "probe_error")
 MITIGATIONS = ("l2", "ewc", "mas", "distil_embedding", "distil_policy", "relabel")
-WEIGHTS = (0.01, 0.1, 1, 10)
 PUBLISHED = {
     "semicircle": ("Semi-Circle", "94.2", "1,500 k"),
     "wind": ("Wind", "61; RESeL 65", "758 k"),
@@ -140,24 +139,3 @@ def wind_ceiling(run: Run) -> float:
     """The mean return on its held-out tasks, at full speed to the goal's near edge and then staying."""
     winds = held_out_goals(typed(compose("variant=wind", f"seed={run.seed}")))
     return float(np.mean([76 - math.ceil(0.97 / (0.1 + wind[1])) for wind in winds]))
-
-
-def strengths() -> str:
-    """Each mitigation at each weight that was tried, with the best by `strength_score` in bold."""
-    rows = []
-    for env in BENCHMARKS:
-        for name in MITIGATIONS:
-            key = f"mitigation.{name}.weight"
-            runs = [study("strengths").select(env, "srd", **{key: weight})[0] for weight in WEIGHTS]
-            cells = [
-                " / ".join(number(mean_of([run], f"{when}_error")) for when in ("current", "all_tasks"))
-                for run in runs
-            ]
-            best = runs.index(min(runs, key=strength_score))
-            cells[best] = f"**{cells[best]}**"
-            rows.append([env.title(), f"`{name}`", *cells])
-    return markdown(["", "", *map(str, WEIGHTS)], rows)
-
-
-def strength_score(run: Run) -> float:
-    return mean_of([run], "current_error") + 2 * mean_of([run], "all_tasks_error")

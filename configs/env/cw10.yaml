@@ -18,6 +18,9 @@ sac:
   gamma: 0.99
   tau: 0.005
 
+tuned:
+  eras: {agent.conditioner.eras: 16}
+
 train:
   updates_per_step: 1.0
 

@@ -29,6 +29,8 @@ replay:
 
 tuned:
   retain: {replay.recent: *window}
+  # Its models fit contacts poorly, so most rounds look like a new task. Few eras and slow codes help.
+  eras: {agent.conditioner.eras: 10, agent.encoder_lr: 5e-4}
 
 train:
   updates_per_step: 0.25
