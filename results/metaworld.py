@@ -2,12 +2,11 @@
 
 import json
 
-import numpy as np
 import pandas as pd
 
 from results.claims import summary
 from results.studies import study
-from results.tables import markdown
+from results.tables import markdown, mean_and_seeds
 from trl_crl.report.runs import Run
 from trl_crl.report.transfer import with_forward_transfer
 
@@ -35,18 +34,14 @@ def _scratch() -> list[Run]:
     return [run for run in study("metaworld").runs if run.from_scratch]
 
 
-def _seeds(values: list[float]) -> str:
-    return f"**{np.mean(values):z.2f}** ({', '.join(f'{value:z.2f}' for value in values)})"
-
-
 def measures() -> str:
-    rows = []
+    rows, scratch = [], _scratch()
     for agent, told in TOLD.items():
-        runs = with_forward_transfer([*_scratch(), *_runs(agent)])[len(_scratch()) :]
-        minutes = max(study("metaworld").seconds[run] for run in _runs(agent)) / 60
-        rows.append(
-            [f"`{agent}`", told, *(_seeds(summary(runs, name)) for name in MEASURES), f"{minutes:.0f}"]
-        )
+        own = _runs(agent)
+        runs = with_forward_transfer([*own, *scratch])[: len(own)]
+        cells = (mean_and_seeds(summary(runs, name), "{:z.2f}".format) for name in MEASURES)
+        minutes = max(study("metaworld").seconds[run] for run in own) / 60
+        rows.append([f"`{agent}`", told, *cells, f"{minutes:.0f}"])
     return markdown(["`agent=`", "Told", *MEASURES.values(), "Minutes"], rows)
 
 

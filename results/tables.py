@@ -1,7 +1,7 @@
 """The manual's tables, in Markdown, from the archived studies."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -43,8 +43,8 @@ def mean_and_margin(values: Sequence[float]) -> str:
     return number(mean) + ("" if np.isnan(margin) else f" ± {number(margin, like=mean)}")
 
 
-def mean_and_seeds(values: Sequence[float]) -> str:
-    return f"**{number(float(np.mean(values)))}** ({', '.join(map(number, values))})"
+def mean_and_seeds(values: Sequence[float], show: Callable[[float], str] = number) -> str:
+    return f"**{show(float(np.mean(values)))}** ({', '.join(map(show, values))})"
 
 
 def mean_of(runs: Sequence[Run], measure: str) -> float:

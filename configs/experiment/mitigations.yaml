@@ -6,7 +6,7 @@ sweep:
   env: [point, reacher]
 
 rows:
-  srd_alone: {agent: leaky_srd}
+  srd: {agent: leaky_srd}
   srd_l2: {agent: leaky_srd, mitigation: l2}
   srd_ewc: {agent: leaky_srd, mitigation: ewc}
   srd_mas: {agent: leaky_srd, mitigation: mas}
