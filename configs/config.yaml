@@ -168,7 +168,7 @@ derived:
     agent: {name: oracle, label: matched_oracle, tuned_as: [retain]}
   leaky_srd:  # With an encoder that does not collapse, and more old data.
     agent: {name: srd, label: leaky_srd, tuned_as: [leaky_srd]}
-  distilled_srd:  # The same, with the mitigation that keeps the most.
+  distilled_srd:  # The same, with the mitigation that keeps the most on Point.
     agent: {name: srd, label: distilled_srd, tuned_as: [leaky_srd]}
     mitigation: distil_policy
   # With scout's generic aids: standardised inputs, SAC settings and update budget.

@@ -111,7 +111,7 @@ def mitigations() -> str:
     rows = []
     for env in BENCHMARKS:
         found = {method(group.settings): group.runs for group in study("mitigations").groups()[env]}
-        for name in ("srd", *(f"srd + {name}" for name in MITIGATIONS), "hybrid", "scout"):
+        for name in ("leaky_srd", *(f"leaky_srd + {name}" for name in MITIGATIONS), "hybrid", "scout"):
             means = (number(mean_of(found[name], measure)) for measure in COMPARED)
             rows.append(
                 [env.title(), f"`{name}`", mean_and_seeds(summary(found[name], "all_tasks_error")), *means]

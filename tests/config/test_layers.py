@@ -81,7 +81,7 @@ def test_released_commands_keep_their_directories(arguments, folder):
     assert as_released(config(*arguments.split())).path.parent.name == folder
 
 
-@pytest.mark.parametrize("study", ["paper", "recency", "retain"])
+@pytest.mark.parametrize("study", ["paper", "recency", "mitigations", "retain", "metaworld"])
 def test_a_study_names_the_runs_that_its_archive_holds(study):
     machine = {key: value for key, value in compose().items() if key in MACHINE_KEYS}
     with tarfile.open(ROOT / "results" / f"{study}.tar.xz") as archive:
